@@ -1,10 +1,10 @@
 // Checks formatting, lints and types.
 
-import { WASM_TARGET, run, setUpBuild } from "./setup.js";
+import { FOR_WASM, run, setUpBuild } from "./setup.js";
 
 setUpBuild();
 run("cargo", ["fmt", "--check"]);
-for (const target of [[], ["--target", WASM_TARGET]]) {
+for (const target of [[], FOR_WASM]) {
   run("cargo", ["clippy", "--locked", "--all-targets", ...target, "--", "-D", "warnings"]);
 }
 run("node", ["pkg-scripts/build.js"]);

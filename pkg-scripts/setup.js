@@ -8,6 +8,13 @@ import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
 export const WASM_TARGET = "wasm32-unknown-unknown";
+export const FOR_WASM = ["--no-default-features", "--target", WASM_TARGET];
+export const binary = join(
+  root,
+  "target",
+  "release",
+  process.platform === "win32" ? "tabletide.exe" : "tabletide",
+);
 const tools = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "tabletide");
 const CONDA_RUST = "1.96.0";
 

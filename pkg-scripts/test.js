@@ -3,7 +3,7 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { WASM_TARGET, root, run, setUpBrowser, setUpBuild } from "./setup.js";
+import { FOR_WASM, root, run, setUpBrowser, setUpBuild } from "./setup.js";
 
 setUpBuild();
 setUpBrowser();
@@ -19,7 +19,7 @@ const quiet = [
 ];
 const args = ["--disable-gpu", "--disable-quic", ...quiet];
 writeFileSync(capabilities, JSON.stringify({ "goog:chromeOptions": { binary: process.env.CHROMIUM, args } }));
-run("cargo", ["test", "--locked", "--target", WASM_TARGET, "--test", "web"], {
+run("cargo", ["test", "--locked", ...FOR_WASM, "--test", "web"], {
   CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER: "wasm-bindgen-test-runner",
   WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities,
   WASM_BINDGEN_TEST_TIMEOUT: "120",

@@ -2,12 +2,19 @@
 //!
 //! Each layer imports only from those listed after it:
 //!
-//! - [`host`] binds the engine to a platform's clock, storage and calling convention.
+//! - [`host`] binds the engine to a platform's clock, storage, network and calling convention.
+//! - `service` answers HTTP requests, with no sockets.
+//! - [`sync`] is a server's clients: `db.sync()` and `connect()`.
+//! - [`auth`] has keys, tokens and CORS.
 //! - [`table`] is the one implementation of table semantics.
 //! - [`kv`] is an ordered key-value store with snapshots and atomic batches.
 //! - [`model`] has values, keys, schemas, filters, commands and errors, and does no I/O.
 
+pub mod auth;
 pub mod host;
 pub mod kv;
 pub mod model;
+#[cfg(feature = "service")]
+pub mod service;
+pub mod sync;
 pub mod table;

@@ -25,6 +25,12 @@ export type ErrorCode =
   | "Corrupt"
   | "UnsupportedFormat"
   | "Closed"
+  | "Unauthenticated"
+  | "Forbidden"
+  | "Overloaded"
+  | "Unreachable"
+  | "LostInRestore"
+  | "UnsentWrites"
   | "LoadFailed";
 
 export interface ErrorDetails {
@@ -63,5 +69,20 @@ export function hasCode(error: unknown, code: ErrorCode): boolean {
 export function checkFunction(value: unknown, name: string): void {
   if (typeof value !== "function") {
     throw new TabletideError({ code: "InvalidArgument", message: `${name} must be a function` });
+  }
+}
+
+export function report(error: unknown): void {
+  queueMicrotask(() => {
+    throw error;
+  });
+}
+
+/** A callback that throws is the app's fault to see, and no reason to stop its updates. */
+export function deliver<T>(callback: (value: T) => unknown, value: T): void {
+  try {
+    callback(value);
+  } catch (error) {
+    report(error);
   }
 }

@@ -2,6 +2,8 @@
 
 import { type ErrorDetails, TabletideError } from "./errors.js";
 import createGlue from "./generated/glue.js";
+import { type TokenSource, post } from "./network.js";
+import { type Pending, timer } from "./pending.js";
 import { unpack } from "./unpack.js";
 
 export type WasmSource = string | URL | Uint8Array | ArrayBuffer | WebAssembly.Module;
@@ -10,14 +12,15 @@ export type WasmSource = string | URL | Uint8Array | ArrayBuffer | WebAssembly.M
 export interface Host {
   /** Gives the bytes at `url`, or those of the packaged module. */
   read(url: string | URL | undefined): Promise<Uint8Array | ArrayBuffer | Response>;
-  sleep(milliseconds: number, keepsAlive: boolean): Promise<unknown>;
   yieldNow(): Promise<unknown>;
 }
 
 /** An open database within an instance. */
 export interface Engine {
   run(request: Uint8Array, call: Call<unknown>): void;
-  getNow(request: Uint8Array, sink: Values): boolean;
+  /** These two are a local database's. */
+  getNow?(request: Uint8Array, sink: Values): boolean;
+  runSync?(request: Uint8Array, tokens: TokenSource | undefined, call: Call<unknown>): void;
   free(): void;
 }
 
@@ -28,6 +31,15 @@ export interface Glue {
   Database: {
     open(name: string, options: Uint8Array, now: (() => number) | undefined, call: Call<unknown>): void;
   };
+  Connection: {
+    open(
+      request: Uint8Array,
+      tokens: TokenSource | undefined,
+      now: (() => number) | undefined,
+      call: Call<unknown>,
+    ): void;
+  };
+  signSas(options: Uint8Array, call: Call<unknown>): void;
 }
 
 /** Makes a call's result of its list of values and what it answers besides. */
@@ -75,6 +87,10 @@ export class Call<T> extends Values {
   resolve(extra: unknown): void {
     this.#settle();
     this.#resolve(this.#pick(this.list as never[], extra as never) as never);
+  }
+
+  resolveWithLast(): void {
+    this.resolve(this.list.pop());
   }
 
   reject(details: ErrorDetails): void {
@@ -141,8 +157,12 @@ export class Instance {
     void Promise.resolve().then(this.#runTasks);
   }
 
-  sleep(milliseconds: number, keepsAlive: boolean): Promise<unknown> {
-    return this.#host.sleep(milliseconds, keepsAlive);
+  sleep(milliseconds: number, keepsAlive: boolean): Pending {
+    return timer(milliseconds, keepsAlive);
+  }
+
+  post(url: string, headers: string[], body: BufferSource): Pending {
+    return post(url, headers, body);
   }
 
   yieldNow(): Promise<unknown> {

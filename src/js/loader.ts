@@ -4,12 +4,12 @@ import { TabletideError } from "./errors.js";
 import { type Host, Instance, type WasmSource } from "./instance.js";
 
 export class Loader {
-  readonly host: Host;
+  readonly #host: Host;
   #module: WebAssembly.Module | undefined;
   #instance: Promise<Instance> | undefined;
 
   constructor(host: Host) {
-    this.host = host;
+    this.#host = host;
   }
 
   /** The shared instance; a new one if the last has crashed or failed to load. */
@@ -29,12 +29,12 @@ export class Loader {
     try {
       this.#module ??= source instanceof WebAssembly.Module ? source : undefined;
       if (!this.#module) {
-        const code = (isAddress ? await this.host.read(source) : source) as BufferSource | Response;
+        const code = (isAddress ? await this.#host.read(source) : source) as BufferSource | Response;
         this.#module = await ("headers" in code
           ? WebAssembly.compileStreaming(code)
           : WebAssembly.compile(code));
       }
-      return await Instance.start(this.host, this.#module);
+      return await Instance.start(this.#host, this.#module);
     } catch (cause) {
       this.#module = undefined;
       const advice = (await isCompilingAllowed())

@@ -84,6 +84,11 @@ export class Packer {
     return this.#structure(options, 2);
   }
 
+  /** An object in which a field that is `undefined` is not the same as none. */
+  exactly(options: unknown): this {
+    return this.#structure(options, 1, true);
+  }
+
   operations(operations: unknown): this {
     return this.#structure(operations, 3);
   }

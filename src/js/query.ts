@@ -1,4 +1,4 @@
-import { checkFunction, hasCode } from "./errors.js";
+import { checkFunction, deliver, hasCode, report } from "./errors.js";
 import type { Pick } from "./instance.js";
 import type { Send } from "./rows.js";
 import { type Session, all, extra, nothing } from "./session.js";
@@ -50,12 +50,6 @@ export class Query<R> implements AsyncIterable<R> {
   #run<T>(method: string, pick: Pick<T>): Promise<T> {
     return this.#send(method, (packer) => packer.options(this.options), pick);
   }
-}
-
-function report(error: unknown): void {
-  queueMicrotask(() => {
-    throw error;
-  });
 }
 
 /** A query on a table, as opposed to one within a transaction. */
@@ -111,14 +105,5 @@ export class LiveQuery<R> extends Query<R> {
       onError(error);
     });
     return stop;
-  }
-}
-
-/** A callback that throws is the app's fault to see, and no reason to stop its updates. */
-function deliver<R>(onRows: (rows: R[]) => unknown, rows: R[]): void {
-  try {
-    onRows(rows);
-  } catch (error) {
-    report(error);
   }
 }

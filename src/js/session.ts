@@ -1,10 +1,18 @@
 // The link between a `Database` and its engine, which it replaces after a crash or a wipe.
 
 import { TabletideError, checkFunction } from "./errors.js";
-import { Call, type Engine, type Instance, type Pick, Values } from "./instance.js";
+import {
+  Call,
+  type Engine,
+  type Glue,
+  type Instance,
+  type Pick,
+  Values,
+  type WasmSource,
+} from "./instance.js";
 import type { Loader } from "./loader.js";
-import { LONE_SURROGATE, Packer } from "./pack.js";
-import type { OpenOptions } from "./types.js";
+import type { TokenSource } from "./network.js";
+import { Packer } from "./pack.js";
 
 export type Write = (packer: Packer) => Packer;
 
@@ -13,15 +21,12 @@ export const first = <T>(values: T[]): T => values[0];
 export const all = <T>(values: T[]): T[] => values;
 export const extra = <T>(_: unknown[], answer: T): T => answer;
 
-/** Keeps the database apart from those that other libraries have made under the same name. */
-export function storageName(name: string): string {
-  if (typeof name !== "string" || name === "" || LONE_SURROGATE.test(name)) {
-    throw new TabletideError({
-      code: "InvalidArgument",
-      message: "a database's name must be well-formed, non-empty text",
-    });
-  }
-  return `tabletide:${name}`;
+/** Where a session's engine comes from. */
+export interface Source {
+  open(glue: Glue, call: Call<unknown>): void;
+  wasm: WasmSource | undefined;
+  onCleared?: (() => void) | undefined;
+  isInMemory?: boolean;
 }
 
 interface Link {
@@ -29,26 +34,23 @@ interface Link {
   engine: Engine;
 }
 
+type Enter = (engine: Engine, request: Uint8Array, call: Call<unknown>) => void;
+
+const run: Enter = (engine, request, call) => engine.run(request, call);
+
 export class Session {
   /** Rises whenever the engine is replaced, and with it its live queries and transactions. */
   generation = 0;
   closing: Promise<void> | undefined;
-  readonly loader: Loader;
-  readonly #name: string;
-  readonly #options: OpenOptions;
-  readonly #packedOptions: Uint8Array;
+  readonly #loader: Loader;
+  readonly #source: Source;
   #link: Link | undefined;
   #linking: Promise<Link> | undefined;
   #lastId = 0;
 
-  constructor(loader: Loader, name: string, options: OpenOptions) {
-    this.loader = loader;
-    this.#name = storageName(name);
-    this.#options = { ...options };
-    if (this.#options.onCleared !== undefined) checkFunction(options.onCleared, "onCleared");
-    if (this.#options.now !== undefined) checkClock(this.#options.now);
-    const packable = this.#options.wasm === undefined ? options : { ...options, wasm: undefined };
-    this.#packedOptions = Packer.take().options(packable).release().slice();
+  constructor(loader: Loader, source: Source) {
+    this.#loader = loader;
+    this.#source = source;
   }
 
   newId(): number {
@@ -56,17 +58,21 @@ export class Session {
   }
 
   /** Packs the request before it returns, so the caller may go on to change the arguments. */
-  call<T>(write: Write, pick: Pick<T>): Promise<T> {
+  call<T>(write: Write, pick: Pick<T>, enter = run): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       if (this.closing) throw new TabletideError({ code: "Closed", message: "the database has been closed" });
-      this.#send(write(Packer.take()).release(), pick, resolve, reject);
+      this.#send(write(Packer.take()).release(), enter, pick, resolve, reject);
     });
+  }
+
+  callSync<T>(write: Write, pick: Pick<T>, tokens?: TokenSource): Promise<T> {
+    return this.call(write, pick, (engine, request, call) => engine.runSync?.(request, tokens, call));
   }
 
   /** A list of the row, or of `undefined`, if the engine can tell without waiting. */
   getNow(table: string, key: unknown): unknown[] | undefined {
     const link = this.#link;
-    if (!link || link.instance.crash || this.closing) return undefined;
+    if (!link?.engine.getNow || link.instance.crash || this.closing) return undefined;
     let request: Uint8Array | undefined;
     try {
       request = Packer.take().value(table).columns(key).release();
@@ -80,6 +86,7 @@ export class Session {
 
   #send<T>(
     request: Uint8Array,
+    enter: Enter,
     pick: Pick<T>,
     resolve: (result: T) => void,
     reject: (error: unknown) => void,
@@ -87,7 +94,7 @@ export class Session {
     const link = this.#link;
     if (!link || link.instance.crash) {
       const kept = request.slice();
-      return void this.connect().then(() => this.#send(kept, pick, resolve, reject), reject);
+      return void this.connect().then(() => this.#send(kept, enter, pick, resolve, reject), reject);
     }
     const keep = (): Uint8Array => (kept ??= request.slice());
     let kept: Uint8Array | undefined;
@@ -97,10 +104,10 @@ export class Session {
       // Not from here: the engine is still on the stack.
       queueMicrotask(() => {
         this.#abandon(link);
-        this.#send(again, pick, resolve, reject);
+        this.#send(again, enter, pick, resolve, reject);
       });
     });
-    link.instance.track(call, () => link.engine.run(request, call));
+    link.instance.track(call, () => enter(link.engine, request, call));
     if (!call.isSettled) keep();
   }
 
@@ -109,7 +116,7 @@ export class Session {
     this.#link = undefined;
     this.generation++;
     void shutDown(link);
-    if (this.#options.onCleared) queueMicrotask(this.#options.onCleared);
+    if (this.#source.onCleared) queueMicrotask(this.#source.onCleared);
   }
 
   connect(): Promise<Link> {
@@ -117,18 +124,16 @@ export class Session {
   }
 
   async #open(): Promise<Link> {
-    if (this.generation++ > 0 && this.#options.storage === "memory") {
+    if (this.generation++ > 0 && this.#source.isInMemory) {
       throw new TabletideError({
         code: "Closed",
         message: "the engine has crashed, and this database was in its memory",
       });
     }
-    const instance = await this.loader.instance(this.#options.wasm);
+    const instance = await this.#loader.instance(this.#source.wasm);
     const engine = await new Promise<Engine>((resolve, reject) => {
       const call = new Call<Engine>(instance, extra, resolve, reject);
-      instance.track(call, () =>
-        instance.glue.Database.open(this.#name, this.#packedOptions, this.#options.now, call),
-      );
+      instance.track(call, () => this.#source.open(instance.glue, call));
     });
     return (this.#link = { instance, engine });
   }
@@ -151,7 +156,7 @@ async function shutDown({ instance, engine }: Link): Promise<void> {
   if (!instance.crash) engine.free();
 }
 
-function checkClock(now: () => number): void {
+export function checkClock(now: () => number): void {
   checkFunction(now, "now");
   const time: unknown = now();
   if (typeof time !== "number" || !(time >= 0) || Number.isNaN(new Date(time).getTime())) {

@@ -1,6 +1,7 @@
 // Runs a transaction's callback, and runs it again for as long as it meets conflicts.
 
 import { TabletideError, checkFunction, hasCode } from "./errors.js";
+import { timer } from "./pending.js";
 import { Rows, type Send } from "./rows.js";
 import { type Session, type Write, nothing } from "./session.js";
 import { Steps } from "./steps.js";
@@ -61,7 +62,7 @@ export async function transact<R, T>(
       throw run.isLate(error) ? new TabletideError({ code: "Conflict", message, retryable: true }) : error;
     });
   const next: Promise<unknown> = turn
-    .then(() => Promise.race([outcome.catch(nothing), session.loader.host.sleep(TURN_MS, false)]))
+    .then(() => Promise.race([outcome.catch(nothing), timer(TURN_MS, false).promise]))
     .then(() => line.get(name) === next && line.delete(name));
   lines.set(session, line.set(name, next));
   return outcome;
@@ -94,8 +95,7 @@ class Run<R, T> {
       } catch (error) {
         if (!this.shouldRetry(error)) throw error;
       }
-      if (attempts > 0)
-        await this.session.loader.host.sleep(Math.random() * Math.min(2 ** attempts, 50), true);
+      if (attempts > 0) await timer(Math.random() * Math.min(2 ** attempts, 50), true).promise;
     }
   }
 
@@ -132,10 +132,10 @@ class Run<R, T> {
   }
 
   async #inTime<U>(work: U | Promise<U>): Promise<U> {
-    let timer: ReturnType<typeof setTimeout> | undefined;
+    let handle: ReturnType<typeof setTimeout> | undefined;
     const message = "the transaction ran past its time limit, and nothing of it was written";
     const limit = new Promise<never>((_, reject) => {
-      timer = setTimeout(
+      handle = setTimeout(
         () => reject(new TabletideError({ code: "TransactionEnded", message })),
         this.#timeLeft(),
       );
@@ -143,7 +143,7 @@ class Run<R, T> {
     try {
       return await Promise.race([work, limit]);
     } finally {
-      clearTimeout(timer);
+      clearTimeout(handle);
     }
   }
 }

@@ -25,6 +25,8 @@ export interface TableSettings<R = Row> {
   ttlSeconds?: number | null;
   maxVersionOffsetSeconds?: number | null;
   allowUpdates?: boolean;
+  /** Queues every write for `db.sync()`. */
+  synced?: boolean;
   indexes?: Record<string, IndexSpec<R>>;
 }
 
@@ -53,6 +55,7 @@ export interface TableDescription {
   ttlSeconds: number | null;
   maxVersionOffsetSeconds: number | null;
   allowUpdates: boolean;
+  synced: boolean;
   indexes: Record<string, { key: string[]; include?: string[]; local: boolean; ready: boolean }>;
   tunnels: Record<string, Required<TunnelOptions>>;
 }

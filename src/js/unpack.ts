@@ -79,8 +79,20 @@ function readValue(): unknown {
       const hex = Array.from(readBytes(16), (byte) => byte.toString(16).padStart(2, "0")).join("");
       return new Guid(hex.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
     }
+    case Tag.Pattern:
+      return toPattern(readValue() as string);
     default:
       return undefined;
+  }
+}
+
+/** A condition of a rejected write may have one. */
+function toPattern(packed: string): RegExp | string {
+  const [, flags, source] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(packed) ?? [];
+  try {
+    return new RegExp(source, flags);
+  } catch {
+    return packed;
   }
 }
 

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::Result;
-use super::filter::Filter;
+use super::access::{Policy, PropertyChange};
+use super::filter::{Comparison, Filter, Predicate, Test};
+use super::pack::{Packer, Writer};
+use super::reply::Revision;
 use super::schema::{TableChange, TableSpec, TunnelSpec};
-use super::value::Owned;
+use super::value::{Owned, Value};
+use super::{Error, Result};
 
 #[derive(Debug)]
 pub enum Command {
@@ -14,6 +17,10 @@ pub enum Command {
     Describe {
         table: String,
     },
+    Policies {
+        table: String,
+    },
+    Cors,
     Read {
         table: String,
         read: Read,
@@ -26,7 +33,8 @@ pub enum Command {
         filter: Filter,
     },
     Transaction {
-        id: u32,
+        id: u64,
+        table: String,
         step: TransactionStep,
     },
     Watch {
@@ -56,7 +64,13 @@ pub enum SchemaChange {
     },
     DropTable {
         table: String,
+        discards_unsent: bool,
     },
+    SetPolicies {
+        table: String,
+        policies: Vec<Policy>,
+    },
+    SetProperties(PropertyChange),
     /// Leaves an identical tunnel as it is.
     CreateTunnel {
         table: String,
@@ -68,7 +82,7 @@ pub enum SchemaChange {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Read {
     /// Gives one row or one gap for each key.
     Get {
@@ -95,6 +109,17 @@ pub enum Read {
     SplitPoints {
         parts: usize,
     },
+}
+
+impl Read {
+    /// The keys that it names, as opposed to those that it may come upon.
+    pub fn keys(&self) -> &[Owned] {
+        match self {
+            Self::Get { keys, .. } => keys,
+            Self::History { key, .. } | Self::Columns { key, .. } => std::slice::from_ref(key),
+            Self::Query { .. } | Self::SplitPoints { .. } => &[],
+        }
+    }
 }
 
 /// Which of a row's cells a read shows.
@@ -132,6 +157,13 @@ pub struct Query {
     pub index: Option<String>,
 }
 
+impl Query {
+    pub fn require_equal(&mut self, column: &str, value: &Owned) {
+        let test = Test::new(column, Predicate::Compare(Comparison::Eq, value.clone()));
+        self.filter = Filter::All(vec![Filter::Test(test), std::mem::take(&mut self.filter)]);
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct OrderBy {
     pub column: String,
@@ -156,6 +188,13 @@ pub struct Write {
     pub table: String,
     pub operations: Vec<Operation>,
     pub kind: WriteKind,
+}
+
+impl Write {
+    /// Names the operation at fault, unless it is the only one that there can be.
+    pub fn blame(&self, at: usize, error: Error) -> Error {
+        if self.kind == WriteKind::Single { error } else { error.at_index(at) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -210,13 +249,20 @@ pub struct VersionedValue {
 pub struct Condition {
     pub exists: Option<bool>,
     pub etag: Option<String>,
-    pub filter: Option<Filter>,
+    /// What Azure's etags name.
+    pub revision: Option<Revision>,
+    /// With the value that it was parsed from.
+    pub filter: Option<(Filter, Owned)>,
 }
 
 #[derive(Debug)]
 pub enum TransactionStep {
-    Begin { table: String, partition: Owned, timeout_millis: f64 },
-    Read(Box<Read>),
+    Begin {
+        partition: Owned,
+        timeout_millis: f64,
+    },
+    /// With the call that it was parsed from.
+    Read(Box<Read>, Owned),
     Write(Write),
     Commit,
     Abort,
@@ -250,6 +296,32 @@ pub enum TunnelStep {
 }
 
 impl Update {
+    fn pack(&self, out: &mut Packer) {
+        let cell = |out: &mut Packer, column: &String, version: i64, value: Option<&Owned>| {
+            out.open_object();
+            out.name("column").string(column);
+            out.name("version").number(version);
+            value.iter().for_each(|value| out.name("value").packed(value.packed()));
+            out.close_object();
+        };
+        self.set.iter().for_each(|set| out.name("set").packed(set.packed()));
+        if !self.increment.is_empty() {
+            out.name("increment").packed(Owned::object(self.increment.iter().cloned()).packed());
+        }
+        // An update that changes nothing still has to name a change.
+        if !self.remove.is_empty() || self.set.is_none() && self.columns().next().is_none() {
+            out.name("remove").list(&self.remove, Packer::string);
+        }
+        if !self.cells.is_empty() {
+            out.name("cells")
+                .list(&self.cells, |out, each| cell(out, &each.column, each.version, Some(&each.value)));
+        }
+        if !self.remove_versions.is_empty() {
+            out.name("removeVersions")
+                .list(&self.remove_versions, |out, each| cell(out, &each.0, each.1, None));
+        }
+    }
+
     /// The columns named anywhere but in `set`.
     pub fn columns(&self) -> impl Iterator<Item = &String> {
         (self.cells.iter().map(|cell| &cell.column))
@@ -260,6 +332,37 @@ impl Update {
 }
 
 impl Operation {
+    pub fn new(action: Action, row: Owned) -> Self {
+        Self { action, row, condition: None, version: None }
+    }
+
+    pub fn filter(&self) -> Option<&Filter> {
+        Some(&self.condition.as_ref()?.filter.as_ref()?.0)
+    }
+
+    /// Writes it as `batch` takes it.
+    pub fn pack(&self, out: &mut Packer) {
+        out.open_object();
+        let method = match self.action {
+            Action::Insert => "insert",
+            Action::Put => "put",
+            Action::Merge => "merge",
+            Action::Update(_) => "update",
+            Action::Delete => "delete",
+        };
+        out.name(method).packed(self.row.packed());
+        if let Action::Update(update) = &self.action {
+            update.pack(out);
+        }
+        self.version.iter().for_each(|&version| out.name("version").number(version));
+        if let Some(condition) = &self.condition {
+            condition.exists.iter().for_each(|&exists| out.name("ifExists").value(Value::Bool(exists)));
+            condition.etag.iter().for_each(|etag| out.name("ifMatch").string(etag));
+            condition.filter.iter().for_each(|(_, source)| out.name("if").packed(source.packed()));
+        }
+        out.close_object();
+    }
+
     /// What the operation counts for against [`super::limits::BATCH_BYTES`].
     pub fn size(&self) -> usize {
         let Action::Update(update) = &self.action else { return self.row.0.len() };

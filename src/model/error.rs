@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// What went wrong. The names are public API; `docs/errors.md` explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What went wrong. The names are public API; `docs/errors.md` explains each. Their positions
+/// are stored and sent, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
     InvalidArgument,
     InvalidKey,
@@ -35,34 +36,44 @@ pub enum Code {
     Corrupt,
     UnsupportedFormat,
     Closed,
+    Unauthenticated,
+    Forbidden,
+    Overloaded,
+    Unreachable,
+    LostInRestore,
+    UnsentWrites,
 }
 
 impl Code {
     /// Whether the same call, made again unchanged, is both safe and likely to work.
     pub fn is_retryable(self) -> bool {
-        matches!(self, Self::Conflict | Self::Busy | Self::StorageUnavailable | Self::StorageCleared)
+        use Code::*;
+        matches!(self, Conflict | Busy | StorageUnavailable | StorageCleared | Overloaded | Unreachable)
     }
 }
 
 /// Boxed, so that a `Result` in a hot loop stays small.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Details {
     code: Code,
     message: String,
     retryable: bool,
     column: Option<String>,
     index: Option<usize>,
+    #[serde(skip)]
+    alias: Option<&'static str>,
 }
 
 impl Error {
     #[cold]
     pub fn new(code: Code, message: fmt::Arguments<'_>) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { code, message, retryable: code.is_retryable(), column: None, index: None }))
+        let retryable = code.is_retryable();
+        Self(Box::new(Details { code, message, retryable, column: None, index: None, alias: None }))
     }
 
     /// Stored data that fails a check. `what` completes "the database is damaged: ...".
@@ -84,6 +95,31 @@ impl Error {
         self.0.message = format!("item {index}: {}", self.0.message);
         self.0.index = Some(index);
         self
+    }
+
+    /// Gives the finer code that Azure's protocol has for this error.
+    #[cold]
+    pub fn known_as(mut self, alias: &'static str) -> Self {
+        self.0.alias = Some(alias);
+        self
+    }
+
+    /// For a call that was made in parts: counts from its first item, and says what took effect.
+    #[cold]
+    pub fn after_items(mut self, written: usize) -> Self {
+        if written > 0 {
+            self.0.message = format!("after {written} items had been written: {}", self.0.message);
+            self.0.index = self.0.index.map(|index| written + index);
+        }
+        self
+    }
+
+    pub fn alias(&self) -> Option<&'static str> {
+        self.0.alias
+    }
+
+    pub fn index(&self) -> Option<usize> {
+        self.0.index
     }
 
     pub fn code(&self) -> Code {

@@ -16,6 +16,19 @@ pub enum KeyType {
     AutoIncrement,
 }
 
+impl KeyType {
+    pub const NAMES: [(&str, Self); 4] = [
+        ("string", Self::String),
+        ("integer", Self::Integer),
+        ("binary", Self::Binary),
+        ("autoIncrement", Self::AutoIncrement),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyColumn {
     pub name: String,

@@ -28,6 +28,20 @@ pub const COVERED_COLUMNS: usize = 256;
 pub const TUNNELS: usize = 64;
 pub const TUNNEL_CHANNELS: usize = 64;
 pub const SPLITS: usize = 10_000;
+pub const POLICIES: usize = 5;
+pub const CORS_RULES: usize = 5;
+
+/// The body of a request to a server, once decompressed.
+pub const REQUEST_BYTES: usize = 32 << 20;
+/// One write to a synced table, which has to fit a request.
+pub const SYNCED_WRITE_BYTES: usize = 30 << 20;
+/// The keys, rows or operations of one call to a server.
+pub const REQUEST_ITEMS: usize = 250_000;
+/// The calls, writes or topics of one request to a server.
+pub const REQUEST_CALLS: usize = 4096;
+pub const RESPONSE_BYTES: usize = 128 << 20;
+/// The reads of a transaction on a synced table, which the server makes again.
+pub const SYNCED_READS: usize = 1000;
 
 /// The largest integer that a JavaScript number holds exactly.
 pub const SAFE_INTEGER: i64 = (1 << 53) - 1;

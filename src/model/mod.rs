@@ -1,12 +1,15 @@
 //! The vocabulary that every layer shares. Nothing here does I/O.
 
+pub mod access;
 pub mod codec;
 pub mod command;
 pub mod error;
+pub mod exchange;
 pub mod filter;
 pub mod key;
 pub mod limits;
 pub mod order;
+pub mod pack;
 pub mod parse;
 pub mod pattern;
 pub mod reply;

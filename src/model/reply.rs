@@ -1,8 +1,9 @@
 //! What a command answers, apart from rows: those stream to a sink as they are found.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Result;
+use super::access::{CorsRule, Policy};
 use super::command::VersionedValue;
 use super::key::KeyColumn;
 use super::schema::{IndexSpec, Settings, TunnelSpec};
@@ -13,6 +14,8 @@ pub enum Reply {
     /// Nothing, or nothing but the rows.
     Done,
     Count(u64),
+    /// The count so far, of a job that goes on in another commit. No caller gets this.
+    Unfinished(u64),
     /// Where the next page of rows or columns starts, if there is one.
     Page(Option<String>),
     Written(Vec<Written>),
@@ -32,6 +35,8 @@ pub enum Report {
     Plan(Explanation),
     Stats(Stats),
     Advice(Vec<Finding>),
+    Policies(Vec<Policy>),
+    Cors(Vec<CorsRule>),
 }
 
 impl From<Report> for Reply {
@@ -40,27 +45,39 @@ impl From<Report> for Reply {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Written {
     /// An object of the key columns.
     pub key: Owned,
     /// `None` if the write left no row.
-    pub revision: Option<Revision>,
+    pub left: Option<(Revision, Etag)>,
     /// The new values of incremented columns.
     pub counters: Vec<(String, Owned)>,
 }
 
 /// Identifies one write of a row: microseconds on a clock that never repeats or steps back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Revision(pub i64);
 
 impl Revision {
-    pub fn etag(self) -> String {
-        format!("{:x}", self.0)
-    }
-
     pub fn millis(self) -> i64 {
         self.0 / 1000
+    }
+}
+
+/// Names one state of a row. It is the revision, unless a device made the write: see [`Etag::after`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Etag(pub u64);
+
+impl Etag {
+    /// The etag that the write with `stamp` leaves on this one. A device and its server each work it
+    /// out, and get the same exactly if no other write came between. It is odd, and no revision.
+    pub fn after(self, stamp: u64) -> Self {
+        Self(xxhash_rust::xxh64::xxh64(&self.0.to_le_bytes(), stamp) | 1 << 63 | 1)
+    }
+
+    pub fn text(self) -> String {
+        format!("{:x}", self.0)
     }
 }
 
@@ -79,6 +96,7 @@ pub struct TableInfo {
     pub name: String,
     pub key: Vec<KeyColumn>,
     pub settings: Settings,
+    pub synced: bool,
     pub indexes: Vec<IndexInfo>,
     pub tunnels: Vec<TunnelSpec>,
 }
@@ -199,18 +217,4 @@ pub struct Finding {
     pub remedy: String,
     /// The key of an index that would help.
     pub index: Option<Vec<String>>,
-}
-
-/// Reports hold partition keys only, so other kinds of value are shown as nothing.
-impl Serialize for Owned {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        use super::value::Value;
-        match self.value() {
-            Value::Int32(number) => serializer.serialize_i32(number),
-            Value::Double(number) => serializer.serialize_f64(number),
-            Value::Int64(number) => serializer.serialize_i128(number.into()),
-            Value::Binary(bytes) => serializer.serialize_bytes(bytes),
-            other => other.as_str().serialize(serializer),
-        }
-    }
 }

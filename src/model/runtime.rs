@@ -48,6 +48,17 @@ impl Pacer {
     }
 }
 
+pub fn random_stream(runtime: &dyn Runtime) -> super::access::Stream {
+    (u128::from(runtime.random()) << 64 | u128::from(runtime.random())).to_le_bytes()
+}
+
+/// What `work` gives, unless `limit` finishes first.
+pub async fn unless<T>(limit: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
+    let mut outcome = None;
+    either(async { outcome = Some(work.await) }, limit).await;
+    outcome
+}
+
 /// Waits for whichever of the two finishes first.
 pub async fn either(first: impl Future<Output = ()>, second: impl Future<Output = ()>) {
     let (mut first, mut second) = (pin!(first), pin!(second));

@@ -18,6 +18,7 @@ pub struct TableChange {
     pub ttl_seconds: Option<Option<i64>>,
     pub max_version_offset_seconds: Option<Option<i64>>,
     pub allow_updates: Option<bool>,
+    pub synced: Option<bool>,
     pub add_indexes: Vec<IndexSpec>,
     pub drop_indexes: Vec<String>,
 }

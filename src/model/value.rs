@@ -328,9 +328,24 @@ impl Owned {
         }
     }
 
+    /// The items of an array, sharing its bytes. Any other value has none.
+    pub fn items(&self) -> impl Iterator<Item = Owned> {
+        let items = if let Value::Array(items) = self.value() { items } else { Items::default() };
+        items.map(|item| Self(self.0.slice_ref(item.0)))
+    }
+
+    pub fn text(text: &str) -> Self {
+        Value::String(text.as_bytes()).into()
+    }
+
     pub fn array(items: impl IntoIterator<Item = Owned>) -> Self {
-        let body: Vec<u8> = items.into_iter().flat_map(|item| item.0).collect();
-        Value::Array(Items(Reader(&body))).into()
+        let mut body = Vec::new();
+        items.into_iter().for_each(|item| body.extend_from_slice(&item.0));
+        Self::array_of_encoded(&body)
+    }
+
+    pub fn array_of_encoded(items: &[u8]) -> Self {
+        Value::Array(Items(Reader(items))).into()
     }
 
     pub fn object<N: AsRef<[u8]>>(fields: impl IntoIterator<Item = (N, Owned)>) -> Self {

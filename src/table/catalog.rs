@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::dictionary::Dictionary;
 use super::keyspace::{self, Id, Kind};
+use super::record::Header;
 use crate::error;
 use crate::kv::{CONTINUE, Draft, KeyRange, Snapshot};
 use crate::model::Result;
+use crate::model::access::{Policy, Properties};
 use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
-use crate::model::key::KeyColumn;
+use crate::model::key::{KeyColumn, KeyType};
 use crate::model::reply::Revision;
 use crate::model::schema::{IndexSpec, Settings, TunnelMode, TunnelSpec};
 
@@ -30,11 +32,17 @@ pub struct Root {
     pub last_id: Id,
     /// The keys of dropped things that are still to be deleted.
     pub garbage: Vec<(Vec<u8>, Vec<u8>)>,
+    pub properties: Properties,
+    /// When the ledger is next swept, and from which key.
+    pub ledger_sweep: Option<(i64, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Table {
+    /// In the keys of its rows. A synced table gets a new one with each snapshot.
     pub id: Id,
+    /// Its first id, in the keys of all that outlasts a snapshot.
+    pub lineage: Id,
     pub name: String,
     pub key: Vec<KeyColumn>,
     pub settings: Settings,
@@ -46,6 +54,24 @@ pub struct Table {
     pub sweep_due: Option<i64>,
     pub sweep: Option<Sweep>,
     pub log_trim_due: Option<i64>,
+    pub policies: Vec<Policy>,
+    /// On a server, once a device has pulled: the change after which the log is good for devices.
+    pub feed_start: Option<u64>,
+    /// On a device, if the table is synced.
+    pub replica: Option<Replica>,
+    /// A snapshot that is being filled, to take the place of the table of the same lineage.
+    pub is_staged: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Replica {
+    /// What the app asked for. With its first snapshot, the table gets the server's settings.
+    pub declared: Settings,
+    pub is_governed: bool,
+    /// How far the server's clock is ahead of this device's.
+    pub skew: i64,
+    /// The key from which the rows that were there before `synced` are still to be queued.
+    pub adopting: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,17 +124,35 @@ impl Table {
         self.key.iter().position(|key| key.name.as_bytes() == column)
     }
 
+    pub fn automatic_position(&self) -> Option<usize> {
+        self.key.iter().position(|column| column.kind == KeyType::AutoIncrement)
+    }
+
+    #[inline(always)]
+    pub fn skew(&self) -> i64 {
+        self.replica.as_ref().map_or(0, |replica| replica.skew)
+    }
+
+    /// What to add to a version to get the time, on the local clock, at which it expires.
+    #[inline]
+    pub fn lifetime(&self) -> Option<i64> {
+        self.settings.ttl_millis().map(|ttl| ttl - self.skew())
+    }
+
     #[inline]
     pub fn current_retention(&self, now: i64) -> Retention {
-        let oldest = self.settings.ttl_millis().map_or(0, |ttl| now - ttl + 1);
+        let oldest = self.lifetime().map_or(0, |lifetime| now - lifetime + 1);
         Retention { oldest, max_versions: self.settings.max_versions }
     }
 
-    /// The limits in force at `now` for a row last written at `revision`.
+    /// The limits in force at `now` for a row. One with unsent writes does not expire.
     #[inline(always)]
-    pub fn retention(&self, revision: Revision, now: i64) -> Retention {
-        let current = self.current_retention(now);
-        self.cuts.iter().filter(|cut| revision < cut.before).fold(current, |kept, cut| Retention {
+    pub fn retention(&self, header: Header, now: i64) -> Retention {
+        let mut current = self.current_retention(now);
+        if header.is_pending() {
+            current.oldest = 0;
+        }
+        self.cuts.iter().filter(|cut| header.revision < cut.before).fold(current, |kept, cut| Retention {
             oldest: kept.oldest.max(cut.retention.oldest),
             max_versions: kept.max_versions.min(cut.retention.max_versions),
         })
@@ -133,21 +177,39 @@ impl Table {
         })
     }
 
-    /// The tunnels that read the change log. With none, there is no log.
+    #[inline]
+    pub fn has_log(&self) -> bool {
+        self.feed_start.is_some() || self.followers().next().is_some()
+    }
+
+    /// The tunnels that read the change log.
     pub fn followers(&self) -> impl Iterator<Item = &Tunnel> {
         self.tunnels.iter().filter(|tunnel| tunnel.spec.mode != TunnelMode::Full)
     }
 }
 
-fn folded(name: &str) -> impl Iterator<Item = char> {
-    name.chars().rev().flat_map(char::to_lowercase)
+/// Names match whatever their case.
+pub fn is_same_name(left: &str, right: &str) -> bool {
+    left.chars().rev().flat_map(char::to_lowercase).eq(right.chars().rev().flat_map(char::to_lowercase))
 }
 
 impl Catalog {
-    /// Names match whatever their case.
     pub fn find(&self, name: &str) -> Option<&Rc<Table>> {
-        let is_like = |table: &&Rc<Table>| folded(&table.name).eq(folded(name));
-        self.tables.iter().find(|table| table.name == name).or_else(|| self.tables.iter().find(is_like))
+        let is_like = |table: &&Rc<Table>| is_same_name(&table.name, name);
+        self.visible().find(|table| table.name == name).or_else(|| self.visible().find(is_like))
+    }
+
+    #[inline]
+    pub fn visible(&self) -> impl Iterator<Item = &Rc<Table>> {
+        self.tables.iter().filter(|table| !table.is_staged)
+    }
+
+    /// The visible tables, in order of creation.
+    pub fn listed(&self) -> impl Iterator<Item = &Rc<Table>> {
+        self.visible()
+            .map(|table| (table.lineage, table))
+            .collect::<std::collections::BTreeMap<_, _>>()
+            .into_values()
     }
 
     pub fn table(&self, name: &str) -> Result<Rc<Table>> {

@@ -16,7 +16,7 @@ use super::wide::Needed;
 use super::write::{Job, Stored};
 use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot, Store};
 use crate::model::reply::Reply;
-use crate::model::runtime::either;
+use crate::model::runtime::{boxed, either};
 use crate::model::{Code, Result};
 
 /// The entries and bytes that one step changes, and the rows that it may look at to find them.
@@ -44,10 +44,14 @@ impl Catalog {
     /// When there will be something to do; in the past if there is now.
     pub fn next_chore(&self) -> Option<i64> {
         let under_way = |table: &Table| {
-            table.sweep.is_some() || table.indexes.iter().any(|index| index.backfill.is_some())
+            table.sweep.is_some()
+                || table.adopting().is_some()
+                || table.indexes.iter().any(|index| index.backfill.is_some())
         };
         let due = |table: &Rc<Table>| [under_way(table).then_some(0), table.sweep_due, table.log_trim_due];
-        self.tables.iter().flat_map(due).flatten().chain(self.root.garbage.first().map(|_| 0)).min()
+        let own =
+            [self.root.garbage.first().map(|_| 0), self.root.ledger_sweep.as_ref().map(|sweep| sweep.0)];
+        self.tables.iter().flat_map(due).chain(own).flatten().min()
     }
 }
 
@@ -107,6 +111,9 @@ impl<S: Snapshot> View<S> {
             if let Some(index) = table.indexes.iter().find(|index| index.backfill.is_some()) {
                 return self.backfill(table, index).await.map(|()| true);
             }
+            if let Some(from) = table.adopting() {
+                return boxed(self.adopt_next_rows(table, from)).await.map(|()| true);
+            }
         }
         let is_due = |due: Option<i64>| due.is_some_and(|due| due <= now);
         if only.is_some() {
@@ -119,6 +126,8 @@ impl<S: Snapshot> View<S> {
             catalog.tables.iter().find(|table| table.sweep.is_some() || is_due(table.sweep_due))
         {
             self.sweep(table).await?;
+        } else if let Some((_, from)) = catalog.root.ledger_sweep.as_ref().filter(|sweep| sweep.0 <= now) {
+            self.sweep_ledger(from).await?;
         } else {
             return Ok(false);
         }
@@ -127,7 +136,7 @@ impl<S: Snapshot> View<S> {
 
     /// Copies a step's worth of the entries in `range` that `wanted` picks. Gives with them the key
     /// to go on from, unless the range has ended.
-    async fn take_step(
+    pub async fn take_step(
         &self,
         range: &KeyRange,
         wanted: &mut Picker<'_>,
@@ -194,7 +203,7 @@ impl<S: Snapshot> View<S> {
 
     /// Makes sure that a sweep comes soon after `version` expires.
     pub fn expect_expiry(&mut self, table: &Table, version: i64) {
-        let Some(ttl) = table.settings.ttl_millis() else { return };
+        let Some(ttl) = table.lifetime() else { return };
         let expiry = version + ttl;
         if table.sweep_due.is_none_or(|due| due > expiry + slack(ttl)) {
             self.edit_table(table.id, &mut |table| {
@@ -205,7 +214,7 @@ impl<S: Snapshot> View<S> {
 
     /// Removes from the store what reads already hide.
     async fn sweep(&mut self, table: &Table) -> Result<()> {
-        let (now, all) = (self.now, Kind::Row.range(table.id));
+        let (now, all) = (self.trusted_time(table).await?, Kind::Row.range(table.id));
         let (sweep, due) = match table.sweep.clone() {
             Some(sweep) => (sweep, table.sweep_due),
             None => (Sweep { began: self.next_revision(), next_key: all.start }, None),
@@ -213,7 +222,7 @@ impl<S: Snapshot> View<S> {
         let mut oldest = i64::MAX;
         let mut has_hidden = |_: &[u8], value: &[u8]| {
             let record = Record::decode(value)?;
-            let retention = table.retention(record.header.revision, now);
+            let retention = table.retention(record.header, now);
             let mut is_dirty = record.is_wide() || record.header.marker < retention.oldest;
             let mut first = record.header.marker;
             for (cell, age_rank) in record.cells(&table.dictionary) {
@@ -244,8 +253,8 @@ impl<S: Snapshot> View<S> {
                 );
             }
         }
-        let ttl = table.settings.ttl_millis().filter(|_| oldest < i64::MAX);
-        let due = due.into_iter().chain(ttl.map(|ttl| (oldest + ttl).max(now + slack(ttl)))).min();
+        let ttl = table.lifetime().filter(|_| oldest < i64::MAX);
+        let due = due.into_iter().chain(ttl.map(|ttl| (oldest + ttl).max(self.now + slack(ttl)))).min();
         self.edit_table(table.id, &mut |table| {
             table.sweep_due = due;
             table.sweep = next.clone().map(|next_key| Sweep { began: sweep.began, next_key });

@@ -4,22 +4,24 @@ use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::{Notify, RwLock, RwLockReadGuard};
 
+use super::bell::Bells;
 use super::catalog::Catalog;
 use super::chores::Chores;
 use super::row::Lens;
-use super::sizes::{TOP_PARTITIONS, partition_value};
-use super::traffic::Traffic;
+use super::traffic::{Traffic, Usage};
 use super::transaction::Transactions;
-use super::view::{Shard, View};
+use super::view::{Origin, Shard, View};
 use super::watch::Watchers;
 use super::write::{Job, Queue};
 use super::{Sink, advice, read, schema};
 use crate::kv::{Entries, Observer, Snapshot, Store};
+use crate::model::access::{Caller, Policy, Properties, Receipt};
 use crate::model::command::{Answer, Command, Read, SchemaChange, Write};
-use crate::model::reply::{PartitionHeat, Reply, Report, Stats};
-use crate::model::runtime::{Runtime, Task, boxed};
+use crate::model::key::KeyColumn;
+use crate::model::reply::{Reply, Report, Stats, StorageStats};
+use crate::model::runtime::{Runtime, Task, boxed, random_stream};
 use crate::model::value::Fields;
 use crate::model::{Code, Result};
 use crate::{bail, error};
@@ -32,13 +34,15 @@ pub struct Engine<S: Store>(Rc<State<S>>);
 
 pub struct State<S: Store> {
     pub(super) store: S,
-    pub(super) runtime: Rc<dyn Runtime>,
+    pub runtime: Rc<dyn Runtime>,
     /// The shard's state at a version of the store.
     known: RefCell<Option<(u64, Shard)>>,
     pub(super) catalog_changed: Notify,
     pub(super) queue: Queue<S::Snapshot>,
     pub(super) transactions: Transactions<S::Snapshot>,
     pub(super) watchers: Watchers,
+    pub(super) bells: Rc<Bells>,
+    pub(super) origin: Origin,
     pub(super) traffic: Traffic,
     pub(super) is_closed: Cell<bool>,
     /// Shared by the commands under way, for `close` to wait on.
@@ -64,7 +68,9 @@ impl<S: Store> Engine<S> {
     pub fn new(store: S, runtime: Rc<dyn Runtime>) -> Self {
         let engine = Self(Rc::new_cyclic(|this| State {
             store,
+            origin: Origin { stream: random_stream(&*runtime), salt: runtime.random() },
             runtime,
+            bells: Rc::default(),
             known: RefCell::default(),
             catalog_changed: Notify::new(),
             queue: Queue::default(),
@@ -81,20 +87,25 @@ impl<S: Store> Engine<S> {
     }
 
     /// Writes take effect in the order in which their futures are first polled.
-    pub async fn execute(&self, command: Command, sink: &mut dyn Sink) -> Result<Reply> {
-        if self.is_closed.get() {
-            bail!(Closed, "the database has been closed");
-        }
-        let running = self.running.try_read();
+    pub async fn execute(&self, command: Command, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
+        let running = self.enter()?;
         match command {
-            Command::Write(write) => self.submit(Job::Write(write)).await,
-            Command::Read { table, read } => boxed(self.read(&table, &read, sink)).await,
+            Command::Write(write) => self.submit_as(Job::Write(write), caller.clone()).await,
+            Command::Read { table, read } => boxed(self.read(&table, &read, caller, sink)).await,
             Command::Close => {
                 drop(running);
                 boxed(self.close()).await
             }
-            other => self.execute_other(other, sink).await,
+            other => self.execute_other(other, caller, sink).await,
         }
+    }
+
+    /// `close` waits for those who hold this.
+    pub(super) fn enter(&self) -> Result<Option<RwLockReadGuard<'_, ()>>> {
+        if self.is_closed.get() {
+            bail!(Closed, "the database has been closed");
+        }
+        Ok(self.running.try_read().ok())
     }
 
     /// The commonest read, with no command and no future: gives `sink` the row with the key columns
@@ -115,30 +126,43 @@ impl<S: Store> Engine<S> {
     }
 
     /// Boxed, so that these do not weigh on the futures of plain reads and writes.
-    fn execute_other<'a>(&'a self, command: Command, sink: &'a mut dyn Sink) -> Task<'a, Result<Reply>> {
+    fn execute_other<'a>(
+        &'a self,
+        command: Command,
+        caller: &'a Caller,
+        sink: &'a mut dyn Sink,
+    ) -> Task<'a, Result<Reply>> {
         match command {
-            Command::Write(_) | Command::Read { .. } | Command::Close => boxed(self.execute(command, sink)),
-            Command::WriteEach(writes) => boxed(self.write_each(writes)),
-            Command::DeleteRange { table, filter } => {
-                boxed(self.submit(Job::DeleteRange { table, filter, deleted: 0 }))
+            Command::Write(_) | Command::Read { .. } | Command::Close => {
+                boxed(self.execute(command, caller, sink))
             }
-            Command::Schema(change) => boxed(self.change_schema(change)),
-            Command::Transaction { id, step } => boxed(self.step_transaction(id, step, sink)),
+            Command::WriteEach(writes) => boxed(self.write_each(writes, caller)),
+            Command::DeleteRange { table, filter } => {
+                boxed(self.submit_as(Job::DeleteRange { table, filter, deleted: 0 }, caller.clone()))
+            }
+            Command::Schema(change) => boxed(self.change_schema(change, caller)),
+            Command::Transaction { id, table, step } => {
+                boxed(self.step_transaction(id, table, step, caller, sink))
+            }
             Command::Watch { id, step } => boxed(self.step_watch(id, step, sink)),
             Command::Tunnel { table, tunnel, step } => {
                 boxed(async move { self.step_tunnel(&table, &tunnel, step, sink).await })
             }
             Command::ListTables => boxed(self.report(|_, catalog| {
-                Ok(Report::Names(catalog.tables.iter().map(|table| table.name.clone()).collect()))
+                Ok(Report::Names(catalog.listed().map(|table| table.name.clone()).collect()))
             })),
             Command::Describe { table } => boxed(
                 self.report(move |_, catalog| Ok(Report::Table(schema::describe(&*catalog.table(&table)?)))),
             ),
+            Command::Policies { table } => boxed(
+                self.report(move |_, catalog| Ok(Report::Policies(catalog.table(&table)?.policies.clone()))),
+            ),
+            Command::Cors => {
+                boxed(self.report(|_, catalog| Ok(Report::Cors(catalog.root.properties.cors.clone()))))
+            }
             Command::Advise => boxed(self.report(|traffic, catalog| {
-                let findings = catalog
-                    .tables
-                    .iter()
-                    .flat_map(|table| advice::findings(table, &traffic.of(table).0.borrow()));
+                let findings =
+                    catalog.listed().flat_map(|table| advice::findings(table, &traffic.of(table).0.borrow()));
                 Ok(Report::Advice(findings.collect()))
             })),
             Command::Stats => boxed(self.stats(sink)),
@@ -170,7 +194,7 @@ impl<S: Store> Engine<S> {
                 .await
                 .inspect(|shard| self.remember(version, shard.clone()))?,
         };
-        Ok(View::new(snapshot, shard, self.runtime.now()))
+        Ok(View::new(snapshot, shard, self.runtime.now(), self.origin))
     }
 
     pub(super) fn known_catalog(&self) -> Rc<Catalog> {
@@ -205,13 +229,14 @@ impl<S: Store> Engine<S> {
         }
     }
 
-    async fn read(&self, table: &str, read: &Read, sink: &mut dyn Sink) -> Result<Reply> {
+    async fn read(&self, table: &str, read: &Read, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
         if let Read::Query { answer: Answer::Explain, .. } = read {
             // The plan worth knowing is the one with every index ready.
             boxed(self.finish_chores(|| Chores::Backfills { table: table.to_owned() })).await.ok();
         }
-        let mut run = async |view: View<S::Snapshot>, sink: &mut dyn Sink| {
+        let mut run = async |mut view: View<S::Snapshot>, sink: &mut dyn Sink| {
             let table = view.catalog.table(table)?;
+            view.confine(&table, caller)?;
             view.read(&table, read, sink, &self.traffic.of(&table)).await
         };
         self.retrying(true, sink, &mut run).await
@@ -224,15 +249,10 @@ impl<S: Store> Engine<S> {
     async fn stats(&self, sink: &mut dyn Sink) -> Result<Reply> {
         let mut measure = async |view: View<S::Snapshot>, _: &mut dyn Sink| {
             let mut tables = Vec::new();
-            for table in &view.catalog.tables {
-                let (mut stats, traffic) = (view.measure(table).await?, self.traffic.of(table));
-                let counts = traffic.0.borrow();
-                let heat = |(partition, operations)| PartitionHeat {
-                    partition: partition_value(partition),
-                    operations,
-                };
-                stats.hottest_partitions = counts.hottest().take(TOP_PARTITIONS).map(heat).collect();
-                (stats.read_units, stats.write_units) = (counts.read_units, counts.write_units);
+            for table in view.catalog.listed() {
+                let (mut stats, usage) = (view.measure(table).await?, self.traffic.usage(table));
+                stats.hottest_partitions = usage.hottest_partitions;
+                (stats.read_units, stats.write_units) = (usage.read_units, usage.write_units);
                 tables.push(stats);
             }
             Ok(tables)
@@ -241,9 +261,13 @@ impl<S: Store> Engine<S> {
         Ok(Report::Stats(Stats { storage: self.store.stats(), tables }).into())
     }
 
-    async fn write_each(&self, writes: Vec<Result<Write>>) -> Result<Reply> {
-        let queued: Vec<_> =
-            writes.into_iter().map(|write| write.map(|write| self.submit(Job::Write(write)))).collect();
+    /// Each write has a receipt of its own, numbered on from the caller's.
+    async fn write_each(&self, writes: Vec<Result<Write>>, caller: &Caller) -> Result<Reply> {
+        let submit = |(at, write): (u64, Result<Write>)| {
+            let receipt = caller.receipt.map(|first| Receipt { number: first.number + at, ..first });
+            write.map(|write| self.submit_as(Job::Write(write), Caller { receipt, ..caller.clone() }))
+        };
+        let queued: Vec<_> = (0..).zip(writes).map(submit).collect();
         let mut results = Vec::with_capacity(queued.len());
         for answer in queued {
             results.push(match async { answer?.await }.await {
@@ -255,23 +279,25 @@ impl<S: Store> Engine<S> {
         Ok(Reply::WrittenEach(results))
     }
 
-    async fn change_schema(&self, change: SchemaChange) -> Result<Reply> {
+    async fn change_schema(&self, change: SchemaChange, caller: &Caller) -> Result<Reply> {
         if let SchemaChange::Declare(_) = change {
             // Most declarations change nothing, and `open` need not wait in the queue to learn that.
             let mut view = self.view().await?;
             let before = view.catalog.clone();
-            view.change_schema(&change)?;
+            view.change_schema(&change).await?;
             if Rc::ptr_eq(&before, &view.catalog) {
                 return Ok(Reply::Done);
             }
         }
         let indexed = match &change {
-            SchemaChange::AlterTable { table, change } if !change.add_indexes.is_empty() => {
+            SchemaChange::AlterTable { table, change }
+                if !change.add_indexes.is_empty() || change.synced == Some(true) =>
+            {
                 Some(table.clone())
             }
             _ => None,
         };
-        let reply = self.submit(Job::Schema(change)).await?;
+        let reply = self.submit_as(Job::Schema(change), caller.clone()).await?;
         if let Some(table) = indexed {
             // The change has taken effect. If the backfill stops, on a full disk say, it resumes later.
             self.finish_chores(|| Chores::Backfills { table: table.clone() }).await.ok();
@@ -283,6 +309,7 @@ impl<S: Store> Engine<S> {
         self.is_closed.set(true);
         self.catalog_changed.notify_one();
         self.watchers.stop_all();
+        self.bells.note_writes(None);
         drop(self.running.write().await);
         self.transactions.abandon_all();
         self.store.close().await;
@@ -290,13 +317,34 @@ impl<S: Store> Engine<S> {
     }
 }
 
+/// What a server asks between commands. It is its store's only writer, so the last catalog is current.
+impl<S: Store> Engine<S> {
+    pub fn policy(&self, table: &str, name: &str) -> Option<Policy> {
+        self.known_catalog().find(table)?.policies.iter().find(|policy| policy.name == name).cloned()
+    }
+
+    pub fn properties(&self) -> Properties {
+        self.known_catalog().root.properties.clone()
+    }
+
+    /// The table's name as it was created, and its key.
+    pub fn layout<T>(&self, table: &str, look: impl FnOnce(&str, &[KeyColumn]) -> T) -> Result<T> {
+        self.known_catalog().table(table).map(|table| look(&table.name, &table.key))
+    }
+
+    pub fn usage(&self) -> (StorageStats, Vec<Usage>) {
+        (self.store.stats(), self.known_catalog().listed().map(|table| self.traffic.usage(table)).collect())
+    }
+}
+
 impl<S: Store> Observer for State<S> {
     fn applied(&self, writes: Option<&Entries>) {
         self.watchers.note_writes(writes);
+        self.bells.note_writes(writes);
     }
 
     fn peer_committed(&self) {
-        if let Some(engine) = self.this.upgrade().map(Engine).filter(|engine| !engine.watchers.is_empty()) {
+        if let Some(engine) = self.this.upgrade().map(Engine).filter(Engine::is_watched) {
             self.runtime.spawn(boxed(async move { engine.catch_up_for_watchers().await }));
         }
     }

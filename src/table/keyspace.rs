@@ -12,18 +12,38 @@ pub enum Kind {
     Table = 1,
     /// By table, then row key.
     Row = 2,
+    /// By table: where its outbox ends, and how far it has been synced.
+    Replica = 3,
     /// By table, then partition: the last automatic key.
-    Counter = 3,
+    Counter = 4,
     /// By table: how far its change log has been trimmed.
-    LogFloor = 4,
+    LogFloor = 5,
     /// By tunnel, then channel.
-    Checkpoint = 5,
+    Checkpoint = 6,
+    /// By table, then number: the writes that wait for the server, or that it has lately accepted.
+    Outbox = 7,
+    /// By table, then row key: the server's state of a row that has writes in the outbox.
+    Confirmed = 8,
+    /// By table, then provisional key: the final one, and the writes that are waiting for it.
+    Rename = 9,
+    /// By table, then number.
+    Rejected = 10,
+    /// By the hash of a client's stream.
+    Ledger = 11,
+    /// By epoch: the last change in it.
+    Epoch = 12,
     /// By index, then its columns and the row key.
     Index = FIRST_SCANNED_PREFIX,
     /// By table, then row key, column and version: the cells of wide rows.
     Cell,
     /// By table, then sequence number.
     Log,
+    /// By table, then partition and sequence number: the change log's index.
+    Feed,
+    /// By table, then row key and number: the writes in the outbox that a row shows.
+    Pending,
+    /// By table, then number: when the writes up to there were accepted.
+    Accepted,
 }
 
 pub const ROOT: &[u8] = &[Kind::Shard as u8, 0];
@@ -33,6 +53,17 @@ pub const CLOCK: &[u8] = &[Kind::Shard as u8, 1];
 pub type Id = u32;
 
 impl Kind {
+    /// No bell rings for this kind or a later one.
+    pub const FIRST_UNHEARD: u8 = Self::Counter as u8;
+
+    pub fn numbered(self, id: Id, number: u64) -> Vec<u8> {
+        self.key(id, &number.to_be_bytes())
+    }
+
+    pub fn numbers(self, id: Id, numbers: std::ops::Range<u64>) -> KeyRange {
+        KeyRange { start: self.numbered(id, numbers.start), end: self.numbered(id, numbers.end) }
+    }
+
     #[inline]
     pub fn start_key(self, id: Id, out: &mut Vec<u8>) {
         out.clear();
@@ -56,6 +87,11 @@ impl Kind {
         let mut reader = Reader(key);
         (reader.byte()? == self as u8).then(|| reader.varint()?.try_into().ok())?
     }
+}
+
+/// The number that a key ends with.
+pub fn last_number(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 
 /// What follows the kind and the id.

@@ -5,16 +5,24 @@
 //! fresh view, which is all that conditions and counters need to hold across tabs.
 
 mod advice;
+mod bell;
+mod bounds;
 mod catalog;
 mod chores;
+mod copy;
 mod dictionary;
 mod engine;
+mod feed;
 mod index;
 mod keyspace;
+mod ledger;
 mod matcher;
+mod output;
+mod parcel;
 mod query;
 mod read;
 mod record;
+mod replica;
 mod row;
 mod schema;
 mod sizes;
@@ -27,10 +35,16 @@ mod watch;
 mod wide;
 mod write;
 
+pub use bell::Bell;
+pub use catalog::is_same_name;
 pub use engine::Engine;
+pub use output::Output;
 pub use record::{Cell, Column};
+pub use replica::{Backlog, Installed, News, Outgoing};
 pub use row::Row;
+pub use traffic::Usage;
 pub use tunnel::{Change, ChangeKind};
+pub use watch::Followed;
 
 use crate::model::Result;
 

@@ -81,6 +81,9 @@ impl<S: Snapshot> View<S> {
         sink: &mut dyn Sink,
         traffic: &TableTraffic,
     ) -> Result<Reply> {
+        if self.bounds.is_some() {
+            row_keys(table, read.keys())?.iter().try_for_each(|(key, _)| self.check_reach(key))?;
+        }
         match read {
             Read::Get { keys, view, with_meta } => {
                 let (keys, lens) = (row_keys(table, keys)?, Lens::new(table, self.now, view));
@@ -171,7 +174,7 @@ impl<S: Snapshot> View<S> {
         else {
             return sink.row(None, false).map(|()| Reply::Page(None));
         };
-        let retention = table.retention(row.revision(), self.now);
+        let retention = table.retention(row.record.header, self.now);
         let (mut page, mut seen, mut next, mut is_shown) = (Gathered::default(), 0, None, false);
         let mut take = |cell: Cell<'_>, age_rank: u32| {
             is_shown &= age_rank > 0;

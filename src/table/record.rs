@@ -1,7 +1,7 @@
 //! The stored form of a row.
 //!
 //! ```text
-//! layout u8 | marker varint | revision - 1000 * marker, signed varint | cells, or their size if wide
+//! layout u8 | marker varint | revision - 1000 * marker, signed varint | [etag u64] | cells, or their size if wide
 //! cell:  column varint | [name] | [marker - version, varint] | value
 //! ```
 //!
@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 
 use super::dictionary::Dictionary;
 use crate::model::codec::{Reader, put_signed, put_sized, put_varint};
-use crate::model::reply::Revision;
+use crate::model::reply::{Etag, Revision};
 use crate::model::value::Packed;
 use crate::model::{Error, Result};
 
@@ -21,6 +21,8 @@ const UNIFORM: u8 = 0;
 const VERSIONED: u8 = 1;
 /// The cells are entries of their own; see [`super::wide`].
 const WIDE: u8 = 2;
+/// Added to the layout if the row has an etag other than its revision.
+const SIGNED: u8 = 4;
 
 const SAME_COLUMN: u64 = 0;
 const NAMED: u64 = 1;
@@ -82,6 +84,20 @@ pub struct Header {
     /// No cell is newer. The row lasts until this expires, even with no cells.
     pub marker: i64,
     pub revision: Revision,
+    /// The etag of a row that a device wrote, less its low bit once the server has confirmed it. Else 0.
+    pub signature: u64,
+}
+
+impl Header {
+    pub fn etag(self) -> Etag {
+        Etag(if self.signature == 0 { self.revision.0 as u64 } else { self.signature | 1 })
+    }
+
+    /// The row shows writes that are still in this device's outbox.
+    #[inline(always)]
+    pub fn is_pending(self) -> bool {
+        self.signature & 1 == 1
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,7 +118,9 @@ impl<'a> Record<'a> {
         let mut header = || Some((body.byte()?, body.varint()? as i64, body.signed()?));
         let (layout, marker, offset) = header().ok_or_else(damaged)?;
         let revision = Revision(marker.wrapping_mul(1000).wrapping_add(offset));
-        Ok(Self { header: Header { marker, revision }, layout, body })
+        let signature =
+            if layout < SIGNED { 0 } else { u64::from_le_bytes(body.array().ok_or_else(damaged)?) };
+        Ok(Self { header: Header { marker, revision, signature }, layout: layout & !SIGNED, body })
     }
 
     /// `cells` must have each column's versions together, newest first.
@@ -193,9 +211,12 @@ impl<'a> Record<'a> {
 }
 
 fn encode_header(layout: u8, header: Header, out: &mut Vec<u8>) {
-    out.push(layout);
+    out.push(if header.signature == 0 { layout } else { layout | SIGNED });
     put_varint(out, header.marker as u64);
     put_signed(out, header.revision.0.wrapping_sub(header.marker.wrapping_mul(1000)));
+    if header.signature != 0 {
+        out.extend(header.signature.to_le_bytes());
+    }
 }
 
 /// Gives each cell with its rank among the versions of its column: 0 for the newest.

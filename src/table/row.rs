@@ -8,7 +8,7 @@ use super::catalog::{Retention, Table};
 use super::record::{self, Cell, Column, Record};
 use crate::model::codec::Reader;
 use crate::model::command::{ALL_VERSIONS, RowView};
-use crate::model::reply::Revision;
+use crate::model::reply::{Etag, Revision};
 use crate::model::value::{Owned, Packed};
 use crate::model::{Result, order};
 
@@ -34,7 +34,7 @@ impl<'a> Lens<'a> {
     /// `None` if the row has expired, or has nothing in the time range. `key` has no prefix.
     #[inline(always)]
     pub fn row(&'a self, key: &'a [u8], record: Record<'a>) -> Option<Row<'a>> {
-        let retention = self.table.retention(record.header.revision, self.now);
+        let retention = self.table.retention(record.header, self.now);
         let row = Row { lens: self, key, record, retention };
         let is_live = record.header.marker >= retention.oldest;
         (is_live && (self.versions.contains(&record.header.marker) || row.has_cells())).then_some(row)
@@ -57,6 +57,10 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     pub fn revision(&self) -> Revision {
         self.record.header.revision
+    }
+
+    pub fn etag(&self) -> Etag {
+        self.record.header.etag()
     }
 
     /// What the row counts for in capacity units.

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::catalog::{Catalog, Cut, Index, Table, Tunnel};
+use super::catalog::{Catalog, Cut, Index, Replica, Table, Tunnel};
 use super::keyspace::Kind;
 use super::view::View;
 use crate::bail;
@@ -11,17 +11,39 @@ use crate::kv::Snapshot;
 use crate::model::command::SchemaChange;
 use crate::model::error::quoted;
 use crate::model::reply::{IndexInfo, TableInfo};
+use crate::model::runtime::boxed;
 use crate::model::schema::{IndexSpec, Settings, TableChange, TableSpec, TunnelSpec};
 use crate::model::{Result, limits};
 
 impl<S: Snapshot> View<S> {
-    pub fn change_schema(&mut self, change: &SchemaChange) -> Result<()> {
+    pub async fn change_schema(&mut self, change: &SchemaChange) -> Result<()> {
         match change {
             SchemaChange::Declare(specs) => specs.iter().try_for_each(|spec| self.declare(spec)),
             SchemaChange::CreateTable(spec) => self.create(spec),
-            SchemaChange::AlterTable { table, change } => self.alter(&*self.catalog.table(table)?, change),
-            SchemaChange::DropTable { table } => {
-                self.catalog.table(table).map(|table| self.edit_catalog().drop_table(&table))
+            SchemaChange::AlterTable { table, change } => {
+                let table = self.catalog.table(table)?;
+                if change.synced == Some(false) {
+                    boxed(self.stop_syncing(&table)).await?;
+                }
+                self.alter(&*self.catalog.table(&table.name)?, change)
+            }
+            SchemaChange::DropTable { table, discards_unsent } => {
+                let table = self.catalog.table(table)?;
+                if !discards_unsent {
+                    boxed(self.check_all_sent(&table)).await?;
+                }
+                self.edit_catalog().drop_table(&table);
+                Ok(())
+            }
+            SchemaChange::SetPolicies { table, policies } => {
+                self.edit_table(self.catalog.table(table)?.id, &mut |table| {
+                    table.policies.clone_from(policies)
+                });
+                Ok(())
+            }
+            SchemaChange::SetProperties(change) => {
+                self.edit_catalog().root.properties.change(change);
+                Ok(())
             }
             SchemaChange::CreateTunnel { table, spec } => {
                 self.create_tunnel(&*self.catalog.table(table)?, spec)
@@ -37,11 +59,15 @@ impl<S: Snapshot> View<S> {
             bail!(AlreadyExists, "table {} exists already", quoted(&table.name));
         }
         let catalog = self.edit_catalog();
+        let (id, settings) = (catalog.new_id(), Settings::default().changed(&spec.change));
         let mut table = Table {
-            id: catalog.new_id(),
+            id,
+            lineage: id,
             name: spec.name.clone(),
             key: spec.key.clone(),
-            settings: Settings::default().changed(&spec.change),
+            settings,
+            replica: (spec.change.synced == Some(true))
+                .then(|| Replica { declared: settings, ..Replica::default() }),
             ..Table::default()
         };
         spec.change.add_indexes.iter().try_for_each(|index| catalog.add_index(&mut table, index))?;
@@ -62,7 +88,9 @@ impl<S: Snapshot> View<S> {
             );
         }
         // What would hide cells or refuse writes takes `alterTable`: this may be an old tab's declaration.
-        let (stored, mut change) = (table.settings, spec.change.clone());
+        let stored = table.replica.as_ref().map_or(table.settings, |replica| replica.declared);
+        let mut change = spec.change.clone();
+        change.synced.take_if(|synced| !*synced || table.replica.is_some());
         let is_lower = |declared: &mut Option<i64>, stored: Option<i64>| {
             declared.unwrap_or(i64::MAX) < stored.unwrap_or(i64::MAX)
         };
@@ -73,7 +101,7 @@ impl<S: Snapshot> View<S> {
             .take_if(|offset| is_lower(offset, stored.max_version_offset_seconds));
         change.allow_updates.take_if(|allows| !*allows);
         change.add_indexes.retain(|declared| table.indexes.iter().all(|index| index.spec != *declared));
-        if stored.changed(&change) == stored && change.add_indexes.is_empty() {
+        if stored.changed(&change) == stored && change.add_indexes.is_empty() && change.synced.is_none() {
             return Ok(());
         }
         self.alter(&table, &change)
@@ -81,6 +109,18 @@ impl<S: Snapshot> View<S> {
 
     fn alter(&mut self, old: &Table, change: &TableChange) -> Result<()> {
         let (mut table, now) = (Table { settings: old.settings.changed(change), ..old.clone() }, self.now);
+        if let Some(replica) = &mut table.replica {
+            replica.declared = replica.declared.changed(change);
+            table.settings = if replica.is_governed { old.settings } else { table.settings };
+        } else if change.synced == Some(true) {
+            let adopting = Some(Kind::Row.key(table.id, &[]));
+            table.replica = Some(Replica { declared: table.settings, adopting, ..Replica::default() });
+        }
+        if table.settings != old.settings && table.feed_start.is_some() {
+            // Devices get new settings with a new snapshot, which also leaves out what a cut hides.
+            self.clock.change += 1;
+            table.feed_start = Some(self.clock.change);
+        }
         let (before, after) = (old.current_retention(now), table.current_retention(now));
         if after.oldest < before.oldest || after.max_versions > before.max_versions {
             table.cuts.push(Cut { before: self.next_revision(), retention: before });
@@ -132,7 +172,7 @@ impl<S: Snapshot> View<S> {
 
 impl Catalog {
     /// An identical index is left as it is.
-    fn add_index(&mut self, table: &mut Table, spec: &IndexSpec) -> Result<()> {
+    pub fn add_index(&mut self, table: &mut Table, spec: &IndexSpec) -> Result<()> {
         match table.index(&spec.name) {
             Ok(index) if index.spec == *spec => return Ok(()),
             Ok(_) => bail!(
@@ -158,12 +198,24 @@ impl Catalog {
     }
 
     fn drop_table(&mut self, table: &Table) {
+        self.drop_staged(table);
+        self.drop_rows(table);
+        let logs = [Kind::Counter, Kind::Log, Kind::LogFloor]
+            .into_iter()
+            .chain(table.feed_start.map(|_| Kind::Feed));
+        let outbox =
+            [Kind::Replica, Kind::Outbox, Kind::Pending, Kind::Accepted, Kind::Rename, Kind::Rejected];
+        logs.chain(outbox).for_each(|kind| self.discard(kind.range(table.lineage)));
+        table.tunnels.iter().for_each(|tunnel| self.discard(Kind::Checkpoint.range(tunnel.id)));
+    }
+
+    /// Drops the table's definition, and all that is kept under its present id.
+    pub fn drop_rows(&mut self, table: &Table) {
         self.tables.retain(|other| other.id != table.id);
-        let own = [Kind::Row, Kind::Cell, Kind::Counter, Kind::Log, Kind::LogFloor]
-            .map(|kind| kind.range(table.id));
-        let indexes = table.indexes.iter().map(|index| Kind::Index.range(index.id));
-        let checkpoints = table.tunnels.iter().map(|tunnel| Kind::Checkpoint.range(tunnel.id));
-        own.into_iter().chain(indexes).chain(checkpoints).for_each(|range| self.discard(range));
+        [Kind::Row, Kind::Cell, Kind::Confirmed]
+            .into_iter()
+            .for_each(|kind| self.discard(kind.range(table.id)));
+        table.indexes.iter().for_each(|index| self.discard(Kind::Index.range(index.id)));
     }
 }
 
@@ -177,6 +229,7 @@ pub fn describe(table: &Table) -> TableInfo {
         name: table.name.clone(),
         key: table.key.clone(),
         settings: table.settings,
+        synced: table.replica.is_some(),
         indexes: table.indexes.iter().map(index_info).collect(),
         tunnels: table.tunnels.iter().map(|tunnel| tunnel.spec.clone()).collect(),
     }

@@ -37,7 +37,7 @@ impl<S: Snapshot> View<S> {
             }
             CONTINUE
         };
-        self.data.each(&Kind::Row.range(table.id), &mut add).await?;
+        self.data.each(&self.rows_in_reach(table), &mut add).await?;
         if rows > 0 {
             visit(&current, rows, bytes);
         }
@@ -75,7 +75,7 @@ impl<S: Snapshot> View<S> {
         for index in &table.indexes {
             stats.index_bytes += self.bytes_in(Kind::Index.range(index.id)).await?;
         }
-        stats.change_log_bytes = self.bytes_in(Kind::Log.range(table.id)).await?;
+        stats.change_log_bytes = self.bytes_in(Kind::Log.range(table.lineage)).await?;
         Ok(stats)
     }
 

@@ -11,10 +11,11 @@ use xxhash_rust::xxh64::xxh64;
 use super::catalog::Table;
 use super::keyspace::{self, Id};
 use super::query::{Effort, Plan, is_constant, plain_tests};
+use super::sizes::{TOP_PARTITIONS, partition_value};
 use super::write::Applied;
 use crate::model::command::{Action, Operation, Query};
 use crate::model::filter::{Comparison, Filter, Predicate};
-use crate::model::reply::Access;
+use crate::model::reply::{Access, PartitionHeat};
 use crate::model::{key, limits};
 
 const UNIT_BYTES: u64 = 4096;
@@ -36,8 +37,26 @@ pub struct Traffic(RefCell<HashMap<Id, Rc<TableTraffic>>>);
 
 impl Traffic {
     pub fn of(&self, table: &Table) -> Rc<TableTraffic> {
-        self.0.borrow_mut().entry(table.id).or_default().clone()
+        self.0.borrow_mut().entry(table.lineage).or_default().clone()
     }
+
+    pub fn usage(&self, table: &Table) -> Usage {
+        let traffic = self.of(table);
+        let counts = traffic.0.borrow();
+        let heat =
+            |(partition, operations)| PartitionHeat { partition: partition_value(partition), operations };
+        let hottest_partitions = counts.hottest().take(TOP_PARTITIONS).map(heat).collect();
+        let (read_units, write_units) = (counts.read_units, counts.write_units);
+        Usage { table: table.name.clone(), read_units, write_units, hottest_partitions }
+    }
+}
+
+/// What a table has been asked to do since the engine started.
+pub struct Usage {
+    pub table: String,
+    pub read_units: u64,
+    pub write_units: u64,
+    pub hottest_partitions: Vec<PartitionHeat>,
 }
 
 #[derive(Default)]
@@ -139,6 +158,13 @@ impl TableTraffic {
         }
     }
 
+    /// Counts a row that a device has pushed or pulled.
+    pub fn synced(&self, key: &[u8], size: usize, is_write: bool) {
+        let counts = &mut *self.0.borrow_mut();
+        counts.touch(key);
+        *(if is_write { &mut counts.write_units } else { &mut counts.read_units }) += units(size as u64);
+    }
+
     /// `alone_at` is the time, if this was a single write with a commit to itself.
     pub fn wrote(&self, operations: &[Operation], applied: &Applied, alone_at: Option<f64>) {
         let counts = &mut *self.0.borrow_mut();
@@ -148,7 +174,7 @@ impl TableTraffic {
             let key = keyspace::rest(key);
             counts.touch(key);
             counts.write_units += units(operation.size() as u64);
-            if outcome.exists && !outcome.existed {
+            if outcome.etag.is_some() && !outcome.existed {
                 counts.created += 1;
                 let is_rising = crate::model::codec::compare(key, &counts.last_created).is_gt();
                 *(if is_rising { &mut counts.rising } else { &mut counts.falling }) += 1;

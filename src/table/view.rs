@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::bounds::Bounds;
 use super::catalog::{Catalog, Table};
 use super::keyspace::{self, Id};
 use crate::kv::{Batch, Draft, Savepoint, Snapshot};
 use crate::model::Result;
+use crate::model::access::Stream;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::reply::Revision;
 
@@ -23,6 +25,26 @@ pub struct Clock {
     pub revision: Revision,
     /// The number of the last record in any change log.
     pub change: u64,
+    /// Drawn at random each time that a server starts.
+    pub epoch: u64,
+}
+
+/// What sets the writes of one `open` apart from all others.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    /// Known only to this device and its server.
+    pub stream: Stream,
+    /// For stamps, which show in etags.
+    pub salt: u64,
+}
+
+/// Marks writes as those of one parcel, on the device that made it and again on the server.
+#[derive(Clone, Copy)]
+pub struct Signer {
+    pub stamp: u64,
+    pub is_pending: bool,
+    /// Shared by all of a push, which so stays whole in the change log.
+    pub revision: Option<Revision>,
 }
 
 impl Shard {
@@ -41,28 +63,40 @@ pub struct View<S> {
     pub catalog: Rc<Catalog>,
     pub clock: Clock,
     pub now: i64,
+    pub origin: Origin,
+    pub bounds: Option<Bounds>,
+    pub signer: Option<Signer>,
+    /// Keeps writes out of the change log, for a caller that logs their sum.
+    pub is_silent: bool,
     before: Shard,
 }
 
 pub struct Undo(Savepoint, Shard);
 
 impl<S: Snapshot> View<S> {
-    pub fn new(snapshot: S, shard: Shard, now: i64) -> Self {
+    pub fn new(snapshot: S, shard: Shard, now: i64, origin: Origin) -> Self {
         Self {
             data: Draft::new(snapshot),
             catalog: shard.catalog.clone(),
             clock: shard.clock,
             now,
+            origin,
+            bounds: None,
+            signer: None,
+            is_silent: false,
             before: shard,
         }
     }
 
     /// The same view without what has been staged.
     pub fn pristine(&self) -> Self {
-        Self::new(self.data.base().clone(), self.before.clone(), self.now)
+        Self::new(self.data.base().clone(), self.before.clone(), self.now, self.origin)
     }
 
     pub fn next_revision(&mut self) -> Revision {
+        if let Some(revision) = self.signer.and_then(|signer| signer.revision) {
+            return revision;
+        }
         self.clock.revision = Revision((self.clock.revision.0 + 1).max(self.now * 1000));
         self.clock.revision
     }

@@ -11,17 +11,19 @@ use tokio::sync::Notify;
 use xxhash_rust::xxh64::{Xxh64, xxh64};
 
 use super::Sink;
+use super::bell::Bell;
 use super::catalog::Table;
 use super::chores::LONGEST_DOZE_MILLIS;
 use super::engine::Engine;
 use super::keyspace::{self, Id, Kind};
 use super::matcher::Matcher;
-use super::query::{self, Effort, Planner, Walk};
+use super::query::{Effort, Planner, Walk};
 use super::record::Record;
 use super::row::{Lens, Row};
 use super::view::View;
 use crate::error;
-use crate::kv::{CONTINUE, Entries, Snapshot, Store};
+use crate::kv::{CONTINUE, Entries, KeyRange, Snapshot, Store};
+use crate::model::access::Caller;
 use crate::model::command::{Query, WatchStep};
 use crate::model::reply::Reply;
 use crate::model::runtime::{boxed, either};
@@ -52,6 +54,14 @@ struct Watcher {
     is_stale: Cell<bool>,
     is_stopped: Cell<bool>,
     wake: Notify,
+}
+
+/// What a client needs to know when to run its live query again.
+pub struct Followed {
+    pub digest: u64,
+    /// The encoding of the one partition that matters, or empty if any may.
+    pub partition: Vec<u8>,
+    pub expires_in: Option<i64>,
 }
 
 /// What a run of the query found.
@@ -100,7 +110,10 @@ impl Watcher {
             |table: &Table| self.query.index.as_ref().is_none_or(|name| table.index(name).is_ok());
         match (&mut *self.last.borrow_mut(), new) {
             (Some(last), _) if last.table.id != id => {}
-            (Some(last), Some(new)) if new.settings == last.table.settings && has_index(new) => {
+            (Some(last), Some(new))
+                if (new.settings, new.skew()) == (last.table.settings, last.table.skew())
+                    && has_index(new) =>
+            {
                 last.table = new.clone()
             }
             _ => self.mark_stale(),
@@ -149,7 +162,7 @@ impl Watchers {
             return everyone().for_each(|watcher| watcher.mark_stale());
         };
         let [tables, rows, others] =
-            [Kind::Table, Kind::Row, Kind::Counter].map(|kind| writes.seek(&[kind as u8]));
+            [Kind::Table, Kind::Row, Kind::Replica].map(|kind| writes.seek(&[kind as u8]));
         for at in tables..rows {
             let Some(id) = Kind::Table.id_in(writes.key(at)) else { continue };
             let table = writes.value(at).and_then(|value| Table::decode(value).ok()).map(Rc::new);
@@ -206,7 +219,10 @@ impl<S: Store> Engine<S> {
             let started = self.runtime.uptime();
             let shown = watcher.last.borrow().as_ref().map(|last| last.digest);
             let mut run = async |view: View<S::Snapshot>, sink: &mut dyn Sink| {
-                Ok((view.run_watched(&watcher, sink).await?, view.data.base().version()))
+                Ok((
+                    view.run_watched(&watcher.table, &watcher.query, sink).await?,
+                    view.data.base().version(),
+                ))
             };
             // What woke the watcher has been applied already, so only the first run checks for more.
             let ((outcome, scopes), version) = self.retrying(shown.is_none(), sink, &mut run).await?;
@@ -224,6 +240,23 @@ impl<S: Store> Engine<S> {
             }
             sink.reset();
         }
+    }
+
+    /// One run of a live query that a client keeps, so that the server need not.
+    pub async fn follow(
+        &self,
+        table: &str,
+        query: &Query,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+    ) -> Result<Followed> {
+        let mut run = async |mut view: View<S::Snapshot>, sink: &mut dyn Sink| {
+            view.confine(&*view.catalog.table(table)?, caller)?;
+            view.run_watched(table, query, sink).await
+        };
+        let (Outcome { digest, expiry, now, .. }, scopes) = self.retrying(true, sink, &mut run).await?;
+        let partition = if let [only] = &scopes[..] { keyspace::rest(only).to_vec() } else { Vec::new() };
+        Ok(Followed { digest, partition, expires_in: expiry.map(|expiry| expiry - now) })
     }
 
     async fn wait_until_stale(&self, watcher: &Watcher) {
@@ -245,19 +278,31 @@ impl<S: Store> Engine<S> {
     /// Waits at most `millis` for a write to `table` after the store's `version`.
     pub(super) async fn wait_for_write(&self, table: Id, version: u64, millis: f64) {
         if self.store.last_seen().version() == version {
-            let watcher = Rc::new(Watcher::default());
-            self.watch_scopes(&watcher, vec![Kind::Row.key(table, &[])]);
-            either(watcher.wake.notified(), self.runtime.sleep(millis)).await;
-            self.watchers.stop(&watcher);
+            let wake = Rc::default();
+            let _bell = self.hang_bell(Kind::Row.range(table), None, &wake);
+            either(wake.notified(), self.runtime.sleep(millis)).await;
         }
     }
 
     fn watch_scopes(&self, watcher: &Rc<Watcher>, scopes: Vec<Vec<u8>>) {
         self.watchers.set_scopes(watcher, scopes);
+        self.keep_up_with_other_tabs();
+    }
+
+    pub(super) fn hang_bell(&self, range: KeyRange, since: Option<u64>, wake: &Rc<Notify>) -> Bell {
+        self.keep_up_with_other_tabs();
+        self.bells.hang(range, since, wake)
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        !(self.is_closed.get() || self.watchers.is_empty() && self.bells.is_empty())
+    }
+
+    fn keep_up_with_other_tabs(&self) {
         if !self.watchers.is_polling.replace(true) {
             let engine = self.clone();
             self.runtime.spawn(boxed(async move {
-                while !engine.watchers.is_empty() {
+                while engine.is_watched() {
                     engine.runtime.doze(POLL_MILLIS).await;
                     engine.catch_up_for_watchers().await;
                 }
@@ -267,7 +312,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) async fn catch_up_for_watchers(&self) {
-        if !self.watchers.is_empty()
+        if self.is_watched()
             && let Err(error) = self.store.refresh().await
             && error.code() != crate::model::Code::StorageUnavailable
         {
@@ -282,11 +327,16 @@ impl<S: Store> Engine<S> {
 
 impl<S: Snapshot> View<S> {
     /// Streams the query's rows, and gives what it found with the scopes to watch.
-    async fn run_watched(&self, watcher: &Watcher, sink: &mut dyn Sink) -> Result<(Outcome, Vec<Vec<u8>>)> {
-        let table = self.catalog.table(&watcher.table)?;
-        let query = query::expand(&table, &watcher.query)?;
+    async fn run_watched(
+        &self,
+        table: &str,
+        query: &Query,
+        sink: &mut dyn Sink,
+    ) -> Result<(Outcome, Vec<Vec<u8>>)> {
+        let table = self.catalog.table(table)?;
+        let query = self.expand(&table, query)?;
         let (planner, lens) = (Planner::new(&table, &query)?, Lens::new(&table, self.now, &query.view));
-        let ttl = table.settings.ttl_millis();
+        let ttl = table.lifetime();
         let effort = Effort {
             oldest_version: ttl.map(|_| Cell::new(i64::MAX)),
             minds_failing_rows: query.filter.gains_by_loss(),
@@ -306,9 +356,8 @@ impl<S: Snapshot> View<S> {
         walk.in_order(&query, None, query.limit, &mut emit).await?;
 
         let narrowed = planner.key_ranges();
-        let partition = |range: &crate::kv::KeyRange| {
-            Kind::Row.key(table.id, key::partition(keyspace::rest(&range.start)))
-        };
+        let partition =
+            |range: &KeyRange| Kind::Row.key(table.id, key::partition(keyspace::rest(&range.start)));
         let mut scopes: Vec<_> =
             narrowed.ranges.iter().filter(|_| narrowed.fixed > 0).map(partition).collect();
         scopes.dedup();

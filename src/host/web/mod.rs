@@ -3,11 +3,14 @@
 //! A call comes in as packed bytes and is polled at once, so one that needs no I/O has been answered
 //! by the time it returns to JavaScript.
 
+mod call;
 mod connection;
 mod executor;
 mod indexed_db;
-mod output;
+mod network;
+mod remote;
 mod runtime;
+mod syncing;
 mod tape;
 
 use std::rc::Rc;
@@ -16,15 +19,19 @@ use bytes::Bytes;
 use js_sys::Function;
 use wasm_bindgen::prelude::*;
 
+use self::call::Call;
 pub use self::indexed_db::IndexedDbRecords;
-use self::output::{Call, Output};
+use self::network::TokenSource;
 pub use self::runtime::{Platform, WebRuntime};
+use self::syncing::Syncing;
+use self::tape::Tape;
 use crate::kv::lsm::{Config, Lsm, MemoryRecords, Records};
+use crate::model::access::Caller;
 use crate::model::command::{Command, SchemaChange};
 use crate::model::reply::Reply;
 use crate::model::runtime::Runtime;
 use crate::model::{Result, limits, parse};
-use crate::table::Engine;
+use crate::table::{Engine, Output};
 
 #[global_allocator]
 static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
@@ -42,7 +49,7 @@ pub fn run_tasks() {
 }
 
 #[wasm_bindgen]
-pub struct Database(Engine<Lsm>);
+pub struct Database(Rc<Syncing>);
 
 #[wasm_bindgen]
 impl Database {
@@ -50,7 +57,7 @@ impl Database {
     pub fn open(name: String, options: Vec<u8>, now: Option<Function>, call: Call) {
         executor::start(Box::pin(async move {
             match open(&name, &options.into(), Rc::new(WebRuntime::new(now))).await {
-                Ok(engine) => call.resolve(Database(engine).into()),
+                Ok(syncing) => call.resolve(Database(Rc::new(syncing)).into()),
                 Err(error) => call.fail(&error),
             }
         }));
@@ -59,28 +66,44 @@ impl Database {
     /// Answers a plain `get` if that takes no waiting, and gives whether it did.
     #[wasm_bindgen(js_name = getNow)]
     pub fn get_now(&self, request: &[u8], call: Call) -> bool {
-        let mut output = Output::new(call);
-        let answer = parse::point(request).map(|(table, key)| self.0.get_now(table, key, &mut output));
+        let mut output = Output { tape: Tape::new(call) };
+        let answer = parse::point(request).map(|(table, key)| self.0.engine.get_now(table, key, &mut output));
         let is_answered = answer == Some(Ok(true));
-        output.recycle(is_answered);
+        output.tape.recycle(is_answered);
         is_answered
     }
 
     /// Runs one packed request.
     pub fn run(&self, request: Vec<u8>, call: Call) {
-        let engine = self.0.clone();
+        let database = self.0.clone();
         executor::start(async move {
-            let mut output = Output::new(call);
+            let mut output = Output { tape: Tape::new(call) };
             let reply = match parse::command(&request.into()) {
-                Ok(command) => engine.execute(command, &mut output).await,
+                Ok(command) => {
+                    if let Command::Close = command {
+                        database.stop();
+                    }
+                    database.engine.execute(command, &Caller::default(), &mut output).await
+                }
                 Err(error) => Err(error),
             };
-            output.finish(reply);
+            let extra = reply.and_then(|reply| output.finish(reply));
+            output.tape.finish(extra);
         });
+    }
+
+    /// Runs one packed request about sync. The one that starts it needs `tokens`.
+    #[wasm_bindgen(js_name = runSync)]
+    pub fn run_sync(&self, request: Vec<u8>, tokens: Option<TokenSource>, call: Call) {
+        let database = self.0.clone();
+        executor::start(Box::pin(async move {
+            let extra = database.step(&request.into(), tokens).await;
+            Tape::new(call).finish(extra);
+        }));
     }
 }
 
-async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<Engine<Lsm>> {
+async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<Syncing> {
     let known = ["tables", "durability", "cacheBytes", "storage", "now", "onCleared", "wasm"];
     let options = parse::arguments(options)?.take("open").options(&known)?;
     let tables = options.parse("tables", parse::tables)?.unwrap_or_default();
@@ -99,11 +122,12 @@ async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<E
     drop(std::hint::black_box(Vec::<u8>::with_capacity(config.cache_bytes.min(Config::DEFAULT_CACHE_BYTES))));
     let engine = Engine::new(Lsm::open(records, runtime.clone(), config).await?, runtime);
     let run = |command| -> crate::model::runtime::Task<'_, Result<Reply>> {
-        Box::pin(async { engine.execute(command, &mut ()).await })
+        Box::pin(async { engine.execute(command, &Caller::default(), &mut ()).await })
     };
     if let Err(error) = run(Command::Schema(SchemaChange::Declare(tables))).await {
         run(Command::Close).await?;
         return Err(error);
     }
-    Ok(engine)
+    let shared_name = (in_memory != Some(true)).then(|| name.to_owned());
+    Ok(Syncing { engine, shared_name, current: Default::default() })
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use js_sys::{Function, Promise};
+use js_sys::{Function, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
@@ -20,7 +20,10 @@ extern "C" {
     pub(super) fn schedule(this: &Platform);
 
     #[wasm_bindgen(method)]
-    fn sleep(this: &Platform, millis: f64, keeps_alive: bool) -> Promise;
+    fn sleep(this: &Platform, millis: f64, keeps_alive: bool) -> Pending;
+
+    #[wasm_bindgen(method)]
+    pub(super) fn post(this: &Platform, url: &str, headers: Vec<String>, body: Uint8Array) -> Pending;
 
     #[wasm_bindgen(method, js_name = yieldNow)]
     fn yield_now(this: &Platform) -> Promise;
@@ -34,6 +37,15 @@ extern "C" {
 
     #[wasm_bindgen(method)]
     pub(super) fn release(this: &Platform, closable: &JsValue);
+
+    /// See `js/pending.ts`.
+    pub type Pending;
+
+    #[wasm_bindgen(method, getter)]
+    fn promise(this: &Pending) -> Promise;
+
+    #[wasm_bindgen(method)]
+    fn cancel(this: &Pending);
 
     type Performance;
 
@@ -72,8 +84,33 @@ impl WebRuntime {
     }
 }
 
-fn settled(promise: Promise) -> Task<'static, ()> {
-    Box::pin(async { drop(JsFuture::from(promise).await) })
+struct CancelOnDrop(Option<Pending>);
+
+impl CancelOnDrop {
+    fn disarm(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Pending::cancel);
+    }
+}
+
+impl Pending {
+    pub(super) fn outcome(self) -> impl Future<Output = Result<JsValue, JsValue>> {
+        let (promise, mut guard) = (self.promise(), CancelOnDrop(Some(self)));
+        async move {
+            let outcome = JsFuture::from(promise).await;
+            guard.disarm();
+            outcome
+        }
+    }
+}
+
+fn settled<T>(work: impl Future<Output = T> + 'static) -> Task<'static, ()> {
+    Box::pin(async { drop(work.await) })
 }
 
 impl Runtime for WebRuntime {
@@ -94,15 +131,15 @@ impl Runtime for WebRuntime {
     }
 
     fn sleep(&self, millis: f64) -> Task<'static, ()> {
-        settled(with_platform(|platform| platform.sleep(millis, true)))
+        settled(with_platform(|platform| platform.sleep(millis, true)).outcome())
     }
 
     fn doze(&self, millis: f64) -> Task<'static, ()> {
-        settled(with_platform(|platform| platform.sleep(millis, false)))
+        settled(with_platform(|platform| platform.sleep(millis, false)).outcome())
     }
 
     fn yield_now(&self) -> Task<'static, ()> {
-        settled(with_platform(Platform::yield_now))
+        settled(JsFuture::from(with_platform(Platform::yield_now)))
     }
 
     fn spawn(&self, task: Task<'static, ()>) {

@@ -163,12 +163,18 @@ pub fn check_column_name(name: &[u8], code: Code) -> Result<()> {
     Err(Error::new(code, complaint).in_column(name))
 }
 
+#[derive(Clone, Copy)]
 pub struct Arguments<'a> {
     parent: Input<'a>,
     items: Items<'a>,
 }
 
 impl<'a> Arguments<'a> {
+    /// An array of those that have not been taken.
+    pub fn rest(&self) -> Owned {
+        Value::Array(self.items).into()
+    }
+
     /// The next argument; `undefined` if there are no more.
     pub fn take(&mut self, name: &'a str) -> Input<'a> {
         Input { packed: self.items.next().unwrap_or(Packed::ABSENT), name, ..self.parent }
@@ -185,6 +191,11 @@ impl<'a> Options<'a> {
     /// The option; `undefined` if it was not given.
     pub fn required(self, name: &'a str) -> Input<'a> {
         Input { packed: self.fields.get(name.as_bytes()).unwrap_or(Packed::ABSENT), name, ..self.parent }
+    }
+
+    /// Even if as `undefined`.
+    pub fn is_given(mut self, name: &str) -> bool {
+        self.fields.any(|field| field.0 == name.as_bytes())
     }
 
     pub fn get(self, name: &'a str) -> Option<Input<'a>> {

@@ -3,6 +3,7 @@
 //! The arguments arrive as the user wrote them, so every rule about their shape lives here and
 //! the JavaScript side has none.
 
+mod access;
 mod filter;
 mod input;
 mod read;
@@ -11,11 +12,13 @@ mod write;
 
 use bytes::Bytes;
 
+pub use self::access::{check_cors, check_policies, origin};
 pub use self::input::{Arguments, Input, Options, check_column_name};
 pub use self::schema::tables;
-use super::command::{Command, SchemaChange, TransactionStep, TunnelStep, WatchStep};
+use super::access::PropertyChange;
+use super::command::{Command, Operation, SchemaChange, TransactionStep, TunnelStep, WatchStep};
 use super::error::quoted;
-use super::value::{Fields, Packed, Value};
+use super::value::{Fields, Owned, Packed, Value};
 use super::{Code, Result, limits};
 use crate::bail;
 
@@ -26,6 +29,11 @@ pub fn command(request: &Bytes) -> Result<Command> {
 /// Checks a packed request and gives its items.
 pub fn arguments(request: &Bytes) -> Result<Arguments<'_>> {
     Input::new(request, Packed::verify(request)?, "the request", Code::InvalidArgument).arguments()
+}
+
+/// The reverse of [`Operation::pack`].
+pub fn operation(packed: &Owned) -> Result<Operation> {
+    Ok(write::listed(Input::new(&packed.0, packed.packed(), "", Code::InvalidArgument), None)?.0)
 }
 
 /// The table and the key of a plain `get`, packed as `[table, key]`.
@@ -45,7 +53,13 @@ fn parse_call(arguments: &mut Arguments<'_>) -> Result<Command> {
         "advise" => Command::Advise,
         "compact" => Command::Compact,
         "close" => Command::Close,
-        "transaction" => Command::Transaction { id: id(arguments)?, step: transaction_step(arguments)? },
+        "declare" => Command::Schema(SchemaChange::Declare(tables(arguments.take("tables"))?)),
+        "getCors" => Command::Cors,
+        "setCors" => {
+            let cors = Some(access::cors(arguments.take("the rules"))?);
+            Command::Schema(SchemaChange::SetProperties(PropertyChange { cors, foreign: Vec::new() }))
+        }
+        "transaction" => transaction_step(id(arguments)?.into(), arguments)?,
         "watch" => Command::Watch { id: id(arguments)?, step: watch_step(arguments)? },
         method => table_call(method, arguments)?,
     })
@@ -64,7 +78,16 @@ fn table_call(method: &str, arguments: &mut Arguments<'_>) -> Result<Command> {
             let change = schema::alteration(arguments.take("the change"))?;
             Command::Schema(SchemaChange::AlterTable { table, change })
         }
-        "dropTable" => Command::Schema(SchemaChange::DropTable { table }),
+        "dropTable" => {
+            let discards_unsent =
+                arguments.take("dropTable").options(&["discardUnsent"])?.flag("discardUnsent")?;
+            Command::Schema(SchemaChange::DropTable { table, discards_unsent })
+        }
+        "getPolicies" => Command::Policies { table },
+        "setPolicies" => {
+            let policies = access::policies(arguments.take("the policies"))?;
+            Command::Schema(SchemaChange::SetPolicies { table, policies })
+        }
         "describeTable" => Command::Describe { table },
         "deleteRange" => Command::DeleteRange { table, filter: write::range(arguments.take("the range"))? },
         "createTunnel" => {
@@ -97,22 +120,25 @@ fn tunnel_name(arguments: &mut Arguments<'_>) -> Result<String> {
     arguments.take("the tunnel's name").string()
 }
 
-fn transaction_step(arguments: &mut Arguments<'_>) -> Result<TransactionStep> {
-    Ok(match arguments.take("the step").str()? {
+fn transaction_step(id: u64, arguments: &mut Arguments<'_>) -> Result<Command> {
+    let (call, method) = (*arguments, arguments.take("the step").str()?);
+    let table = table_name(&mut { *arguments })?;
+    let step = match method {
         "begin" => {
-            let (table, partition) = (table_name(arguments)?, arguments.take("the partition").owned());
+            let (_, partition) = (table_name(arguments), arguments.take("the partition").owned());
             let timeout = arguments.take("transaction").options(&["timeoutMs"])?.get("timeoutMs");
             let timeout = timeout.map_or(Ok(60_000), |millis| millis.integer(1..=600_000))?;
-            TransactionStep::Begin { table, partition, timeout_millis: timeout as f64 }
+            TransactionStep::Begin { partition, timeout_millis: timeout as f64 }
         }
         "commit" => TransactionStep::Commit,
         "abort" => TransactionStep::Abort,
         method => match table_call(method, arguments)? {
-            Command::Read { read, .. } => TransactionStep::Read(Box::new(read)),
+            Command::Read { read, .. } => TransactionStep::Read(Box::new(read), call.rest()),
             Command::Write(write) => TransactionStep::Write(write),
             _ => bail!(InvalidArgument, "{} cannot be part of a transaction", quoted(method)),
         },
-    })
+    };
+    Ok(Command::Transaction { id, table, step })
 }
 
 fn watch_step(arguments: &mut Arguments<'_>) -> Result<WatchStep> {

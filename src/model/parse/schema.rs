@@ -8,8 +8,8 @@ use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
 use crate::{bail, error};
 
-const SETTINGS: [&str; 5] =
-    ["maxVersions", "ttlSeconds", "maxVersionOffsetSeconds", "allowUpdates", "indexes"];
+const SETTINGS: [&str; 6] =
+    ["maxVersions", "ttlSeconds", "maxVersionOffsetSeconds", "allowUpdates", "synced", "indexes"];
 const LONGEST_SECONDS: i64 = limits::LATEST_TIME / 1000;
 
 pub fn tables(input: Input<'_>) -> Result<Vec<TableSpec>> {
@@ -57,16 +57,14 @@ fn checked_name(name: &str) -> Result<String> {
 }
 
 fn key(input: Input<'_>) -> Result<Vec<KeyColumn>> {
-    let types = [
-        ("string", KeyType::String),
-        ("integer", KeyType::Integer),
-        ("binary", KeyType::Binary),
-        ("autoIncrement", KeyType::AutoIncrement),
-    ];
     let mut key: Vec<KeyColumn> = Vec::new();
     for (name, kind) in input.entries()? {
         check_column_name(name.as_bytes(), Code::InvalidSchema)?;
-        let kind = kind.named("the key type").choice(&types).map_err(|error| error.in_column(name))?;
+        let kind =
+            kind.named("the key type").choice(&KeyType::NAMES).map_err(|error| error.in_column(name))?;
+        if key.iter().take(limits::KEY_COLUMNS).any(|column| column.name == name) {
+            return Err(error!(InvalidSchema, "the key names it twice").in_column(name));
+        }
         key.push(KeyColumn { name: name.to_owned(), kind });
     }
     if !(1..=limits::KEY_COLUMNS).contains(&key.len()) {
@@ -99,6 +97,7 @@ fn change(options: Options<'_>) -> Result<TableChange> {
         ttl_seconds: options.parse("ttlSeconds", seconds)?,
         max_version_offset_seconds: options.parse("maxVersionOffsetSeconds", seconds)?,
         allow_updates: options.parse("allowUpdates", Input::bool)?,
+        synced: options.parse("synced", Input::bool)?,
         add_indexes: options.parse("indexes", indexes)?.unwrap_or_default(),
         drop_indexes: Vec::new(),
     })

@@ -57,7 +57,7 @@ pub fn range(input: Input<'_>) -> Result<Filter> {
 }
 
 /// `{ put: row, if }`, `{ update: key, set }` and so on.
-fn listed<'a>(input: Input<'a>, extra: Option<&str>) -> Result<(Operation, Options<'a>)> {
+pub fn listed<'a>(input: Input<'a>, extra: Option<&str>) -> Result<(Operation, Options<'a>)> {
     let input = input.named("an operation");
     let mut methods = input.entries()?.filter(|(name, target)| METHODS.contains(name) && !target.is_absent());
     let (Some((method, target)), None) = (methods.next(), methods.next()) else {
@@ -94,9 +94,10 @@ fn row(input: Input<'_>) -> Result<Owned> {
 
 fn condition(options: Options<'_>) -> Result<Option<Box<Condition>>> {
     let exists = options.parse("ifExists", Input::bool)?;
-    let (etag, filter) = (options.parse("ifMatch", Input::string)?, options.parse("if", filter)?);
+    let etag = options.parse("ifMatch", Input::string)?;
+    let filter = options.parse("if", |input| Ok((filter(input)?, input.owned())))?;
     let is_given = exists.is_some() || etag.is_some() || filter.is_some();
-    Ok(is_given.then(|| Box::new(Condition { exists, etag, filter })))
+    Ok(is_given.then(|| Box::new(Condition { exists, etag, revision: None, filter })))
 }
 
 fn update(changes: Options<'_>) -> Result<Update> {

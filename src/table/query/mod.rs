@@ -40,7 +40,7 @@ struct Cursor {
 }
 
 /// Spells out what naming an index means: the rows that have all its columns, in its order.
-pub fn expand<'a>(table: &Table, query: &'a Query) -> Result<Cow<'a, Query>> {
+fn spell_out<'a>(table: &Table, query: &'a Query) -> Result<Cow<'a, Query>> {
     let Some(name) = &query.index else { return Ok(Cow::Borrowed(query)) };
     let (columns, mut query) = (&table.index(name)?.spec.key, query.clone());
     let present = columns.iter().map(|column| Filter::Test(Test::new(column, Predicate::Exists(true))));
@@ -122,6 +122,15 @@ impl<S: Snapshot> Walk<'_, S> {
 }
 
 impl<S: Snapshot> View<S> {
+    /// The query as the planner should see it. A token for one partition is as good as a filter.
+    pub fn expand<'a>(&self, table: &Table, query: &'a Query) -> Result<Cow<'a, Query>> {
+        let mut query = spell_out(table, query)?;
+        if let Some(partition) = self.bounds.as_ref().and_then(|bounds| bounds.partition.as_ref()) {
+            query.to_mut().require_equal(&table.key[0].name, partition);
+        }
+        Ok(query)
+    }
+
     pub async fn query(
         &self,
         table: &Table,
@@ -130,7 +139,7 @@ impl<S: Snapshot> View<S> {
         sink: &mut dyn Sink,
         traffic: &TableTraffic,
     ) -> Result<Reply> {
-        let mut query = expand(table, query)?;
+        let mut query = self.expand(table, query)?;
         if matches!(answer, Answer::Count) {
             let query = query.to_mut();
             (query.view.select, query.order) = (Some(Vec::new()), Vec::new());

@@ -47,6 +47,15 @@ impl<S: Snapshot> Walk<'_, S> {
         after
             .iter()
             .for_each(|after| ranges.iter_mut().for_each(|range| range.resume_after(after, plan.direction)));
+        match &self.view.bounds {
+            Some(bounds) if plan.access == Access::Point => {
+                ranges.retain(|range| bounds.rows.contains(&range.start))
+            }
+            Some(bounds) if plan.index.is_none() => {
+                ranges.iter_mut().for_each(|range| range.intersect(&bounds.rows))
+            }
+            _ => {}
+        }
         if plan.access == Access::Point {
             // A look-up can skip a run by its filter, which a scan cannot.
             let mut keys = Entries::default();
@@ -71,7 +80,7 @@ impl<S: Snapshot> Walk<'_, S> {
 
     #[inline(always)]
     fn offer(&self, position: &[u8], row: Option<&Row<'_>>, visit: &mut RowVisitor<'_>) -> Result<Flow> {
-        let Some(row) = row else { return CONTINUE };
+        let Some(row) = row.filter(|row| self.view.reaches(row.key)) else { return CONTINUE };
         let effort = self.effort;
         effort.rows.set(effort.rows.get() + 1);
         effort.bytes.set(effort.bytes.get() + row.size());

@@ -1,21 +1,25 @@
-//! A table's change log, written in the same commit as the rows for as long as a tunnel follows it.
+//! A table's change log, written in the same commit as the rows for as long as a tunnel or a
+//! device follows it.
 //!
 //! ```text
-//! kind u8 | row key | written | removed | removed versions | row before
+//! kind u8 | row key | written | removed | removed versions | row before | marker
 //! ```
 //!
-//! Each part is sized, and the last four are records. The row before is empty if nobody asked for it.
+//! The key and the four records after it are sized. The row before is empty if nobody asked for it.
+//! The records have the time of the change as their marker; the row's own comes last, less that time.
 
 use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot};
-use crate::model::Result;
-use crate::model::codec::{Reader, deserialize, put_sized, serialize};
-use crate::model::reply::Revision;
+use crate::model::codec::{Reader, deserialize, put_signed, put_sized, serialize};
+use crate::model::{Result, key};
 use crate::table::catalog::Table;
 use crate::table::chores::{STEP_ENTRIES, slack};
-use crate::table::keyspace::{self, Kind};
+use crate::table::keyspace::{self, Kind, last_number as sequence_of};
 use crate::table::record::{self, Cell, Header, Record};
 use crate::table::view::View;
 use crate::table::write::{Edits, newest};
+
+/// How long a server keeps changes for devices, and a device the writes that have been accepted.
+pub const SYNC_RETENTION_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
@@ -28,7 +32,8 @@ pub enum ChangeKind {
 pub struct Logged<'a> {
     pub kind: ChangeKind,
     pub key: &'a [u8],
-    pub revision: Revision,
+    /// The row's new one.
+    pub header: Header,
     /// What was applied, and the cells that it left.
     pub edits: Option<(&'a Edits<'a>, &'a [Cell<'a>])>,
     pub before: Option<Vec<Cell<'a>>>,
@@ -42,6 +47,7 @@ pub struct LogRecord<'a> {
     pub removed: Record<'a>,
     pub removed_versions: Record<'a>,
     pub before: Option<Record<'a>>,
+    pub marker: i64,
 }
 
 impl<'a> LogRecord<'a> {
@@ -56,14 +62,28 @@ impl<'a> LogRecord<'a> {
             bytes => Record::decode(bytes).map(Some),
         };
         let (written, removed) = (part()?.unwrap_or_default(), part()?.unwrap_or_default());
-        Ok(Self {
-            kind,
-            key,
-            written,
-            removed,
-            removed_versions: part()?.unwrap_or_default(),
-            before: part()?,
-        })
+        let (removed_versions, before) = (part()?.unwrap_or_default(), part()?);
+        let marker = written.header.marker.wrapping_add(reader.signed().ok_or_else(record::damaged)?);
+        Ok(Self { kind, key, written, removed, removed_versions, before, marker })
+    }
+
+    /// `parts` are the four records' cells, `header` has the time of the change, and `marker` is the row's.
+    pub fn encode(
+        kind: ChangeKind,
+        key: &[u8],
+        header: Header,
+        marker: i64,
+        parts: [Option<&[Cell<'_>]>; 4],
+    ) -> Vec<u8> {
+        let (mut out, mut part) = (vec![kind as u8], Vec::new());
+        put_sized(&mut out, key);
+        for cells in parts {
+            part.clear();
+            cells.iter().for_each(|cells| Record::encode(header, cells, &mut part));
+            put_sized(&mut out, &part);
+        }
+        put_signed(&mut out, marker.wrapping_sub(header.marker));
+        out
     }
 
     /// When the change was made, by the clock of the tab that made it.
@@ -75,23 +95,25 @@ impl<'a> LogRecord<'a> {
 /// The log's records after the one numbered `sequence`.
 pub fn range_after(table: &Table, sequence: u64) -> KeyRange {
     KeyRange {
-        start: Kind::Log.key(table.id, &sequence.saturating_add(1).to_be_bytes()),
-        ..Kind::Log.range(table.id)
+        start: Kind::Log.key(table.lineage, &sequence.saturating_add(1).to_be_bytes()),
+        ..Kind::Log.range(table.lineage)
     }
 }
 
-pub fn sequence_of(key: &[u8]) -> u64 {
-    key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+/// Where the index of the log has the change numbered `sequence` to the row with `row_key`.
+pub fn index_key(table: &Table, row_key: &[u8], sequence: u64) -> Vec<u8> {
+    Kind::Feed.key(table.lineage, &[key::partition(row_key), &sequence.to_be_bytes()].concat())
 }
 
 fn retention_millis(table: &Table) -> i64 {
-    table.followers().map(|tunnel| tunnel.spec.retention_seconds * 1000).max().unwrap_or(0)
+    let for_devices = table.feed_start.map_or(0, |_| SYNC_RETENTION_MILLIS);
+    table.followers().map(|tunnel| tunnel.spec.retention_seconds * 1000).fold(for_devices, i64::max)
 }
 
 impl<S: Snapshot> View<S> {
     #[inline]
     pub fn log_change(&mut self, table: &Table, change: &Logged<'_>) {
-        if table.followers().next().is_some() {
+        if table.has_log() && !self.is_silent {
             self.append_to_log(table, change);
         }
     }
@@ -111,19 +133,16 @@ impl<S: Snapshot> View<S> {
         record::sort(&mut written);
         written.dedup_by(|left, right| left.order(right).is_eq());
 
-        let header = Header { marker: self.now, revision: change.revision };
-        let (mut out, mut part) = (vec![change.kind as u8], Vec::new());
-        put_sized(&mut out, keyspace::rest(change.key));
-        let if_any = |cells| Some(cells).filter(|cells: &&Vec<Cell<'_>>| !cells.is_empty());
-        for cells in
-            [Some(&written), if_any(&edits.removed), if_any(&edits.removed_versions), change.before.as_ref()]
-        {
-            part.clear();
-            cells.iter().for_each(|cells| Record::encode(header, cells, &mut part));
-            put_sized(&mut out, &part);
-        }
+        let (header, key) = (Header { marker: self.now, ..change.header }, keyspace::rest(change.key));
+        let [removed, versions] = [&edits.removed, &edits.removed_versions]
+            .map(|cells| Some(&cells[..]).filter(|it| !it.is_empty()));
+        let parts = [Some(&written[..]), removed, versions, change.before.as_deref()];
+        let record = LogRecord::encode(change.kind, key, header, change.header.marker, parts);
         self.clock.change += 1;
-        self.data.put(&Kind::Log.key(table.id, &self.clock.change.to_be_bytes()), &out);
+        self.data.put(&Kind::Log.numbered(table.lineage, self.clock.change), &record);
+        if table.feed_start.is_some() {
+            self.data.put(&index_key(table, key, self.clock.change), &[]);
+        }
         if table.log_trim_due.is_none() {
             let due = self.now + retention_millis(table);
             self.edit_table(table.id, &mut |table| table.log_trim_due = Some(due));
@@ -132,7 +151,7 @@ impl<S: Snapshot> View<S> {
 
     /// The last record that has been trimmed.
     pub async fn log_floor(&self, table: &Table) -> Result<u64> {
-        let floor = self.data.get(&Kind::LogFloor.key(table.id, &[])).await?;
+        let floor = self.data.get(&Kind::LogFloor.key(table.lineage, &[])).await?;
         floor.map_or(Ok(0), |floor| deserialize(&floor, "a change log's floor"))
     }
 
@@ -152,13 +171,18 @@ impl<S: Snapshot> View<S> {
             CONTINUE
         };
         self.data.each(&range_after(table, floor), &mut pick).await?;
-        doomed.iter().for_each(|(key, _)| self.data.delete(key));
+        for (key, row_key) in doomed.iter() {
+            self.data.delete(key);
+            if table.feed_start.is_some() {
+                self.data.delete(&index_key(table, row_key.unwrap_or_default(), sequence_of(key)));
+            }
+        }
         self.data.discard(bytes);
         if let Some((last, _)) = doomed.iter().next_back() {
             for tunnel in table.followers().filter(|_| sequence_of(last) > consumed) {
                 self.carry_past(tunnel, floor, &doomed).await?;
             }
-            self.data.put(&Kind::LogFloor.key(table.id, &[]), &serialize(&sequence_of(last)));
+            self.data.put(&Kind::LogFloor.key(table.lineage, &[]), &serialize(&sequence_of(last)));
         }
         Ok(first_left)
     }

@@ -4,7 +4,7 @@
 //! every change since the tunnel was made. Changes carry their versions, so applying one that a copy
 //! already has is harmless, and the copy ends up equal to the table.
 
-mod log;
+pub mod log;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
@@ -13,17 +13,14 @@ use self::log::LogRecord;
 pub use self::log::{ChangeKind, Logged};
 use super::catalog::{Table, Tunnel};
 use super::engine::Engine;
-use super::keyspace::{Id, Kind};
-use super::query::{Effort, Plan, Planner, Walk};
+use super::keyspace::{Id, Kind, last_number};
 use super::record::{Cell, Record};
 use super::row::{Lens, Row};
 use super::view::View;
-use super::wide::Needed;
-use super::write::Job;
 use super::{Sink, token};
 use crate::kv::{CONTINUE, Entries, Flow, STOP, Snapshot, Store};
 use crate::model::codec::{deserialize, serialize};
-use crate::model::command::{Query, TunnelStep};
+use crate::model::command::TunnelStep;
 use crate::model::error::quoted;
 use crate::model::reply::{Reply, TunnelPage};
 use crate::model::schema::TunnelMode;
@@ -61,14 +58,14 @@ impl<'a> Change<'a> {
 /// How far a channel has been read. Later is greater.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Progress {
-    /// The store's key of the last row; empty before the first.
+    /// The key of the last row; empty before the first.
     Rows(Vec<u8>),
     /// The number of the last change.
     Changes(u64),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Position {
+struct Position {
     tunnel: Id,
     /// `None` is every channel.
     channel: Option<u32>,
@@ -143,7 +140,11 @@ impl<S: Store> Engine<S> {
             TunnelStep::Read { channel, position, limit, wait } => (channel, position, limit, wait),
             TunnelStep::Checkpoint { position } => {
                 let position = self.view().await?.catalog.table(table)?.tunnel(name)?.open(&position)?;
-                return self.submit(Job::Checkpoint { table: table.to_owned(), position }).await;
+                let table = table.to_owned();
+                return self
+                    .transact(Some(0), async move |view| view.save_checkpoint(&table, &position).await)
+                    .await
+                    .map(|()| Reply::Done);
             }
         };
         let mut may_wait = wait;
@@ -180,7 +181,8 @@ impl<S: Snapshot> View<S> {
 
     /// The last change that every tunnel has checkpointed.
     async fn consumed_by_all(&self, table: &Table) -> Result<u64> {
-        let mut consumed = u64::MAX;
+        // Devices do not say how far they have read.
+        let mut consumed = table.feed_start.map_or(u64::MAX, |_| 0);
         for tunnel in table.followers() {
             for progress in self.checkpoints(tunnel).await? {
                 consumed = consumed.min(if let Progress::Changes(sequence) = progress {
@@ -202,7 +204,7 @@ impl<S: Snapshot> View<S> {
         let mut last = Progress::Changes(floor);
         for (key, row_key) in trimmed.iter() {
             let channel = tunnel.channel_of(row_key.unwrap_or_default());
-            last = Progress::Changes(log::sequence_of(key));
+            last = Progress::Changes(last_number(key));
             is_whole[channel] &= saved[channel] >= last;
         }
         for channel in (0..saved.len()).filter(|&channel| is_whole[channel] && saved[channel] < last) {
@@ -212,7 +214,7 @@ impl<S: Snapshot> View<S> {
     }
 
     /// A checkpoint never moves back.
-    pub async fn save_checkpoint(&mut self, table: &str, position: &Position) -> Result<()> {
+    async fn save_checkpoint(&mut self, table: &str, position: &Position) -> Result<()> {
         let table = self.catalog.table(table)?;
         let Some(tunnel) = table.tunnels.iter().find(|tunnel| tunnel.id == position.tunnel) else {
             bail!(TunnelNotFound, "the tunnel has been dropped");
@@ -273,14 +275,14 @@ impl<S: Snapshot> View<S> {
         after: &[u8],
         sink: &mut dyn Sink,
     ) -> Result<Progress> {
-        let (table, query) = (reading.table, Query::default());
+        let table = reading.table;
         let (mut last, mut has_more) = (Progress::Rows(after.to_vec()), false);
-        let mut offer = |key: &[u8], row: &Row<'_>| {
+        let mut offer = |_: &[u8], row: &Row<'_>| {
             has_more = reading.is_full();
             if has_more {
                 return STOP;
             }
-            last = Progress::Rows(key.to_vec());
+            last = Progress::Rows(row.key.to_vec());
             let (removed, removed_versions) = Default::default();
             let change = Change {
                 kind: ChangeKind::Put,
@@ -293,10 +295,7 @@ impl<S: Snapshot> View<S> {
             };
             if reading.awaits(row.key, &last) { reading.deliver(&change, sink) } else { CONTINUE }
         };
-        let plan = Plan { needed: Needed::EVERYTHING, ..Planner::new(table, &query)?.best()? };
-        let lens = Lens::whole(table, self.now);
-        let walk = Walk { view: self, lens: &lens, plan: &plan, effort: &Effort::default() };
-        walk.run(Some(after).filter(|after| !after.is_empty()), usize::MAX, &mut offer).await?;
+        self.each_whole_row(table, after, &mut offer).await?;
         Ok(if has_more { last } else { Progress::Changes(reading.tunnel.start) })
     }
 
@@ -324,9 +323,9 @@ impl<S: Snapshot> View<S> {
                 caught_up = false;
                 return STOP;
             }
-            let LogRecord { kind, key: row_key, written, removed, removed_versions, before } =
+            let LogRecord { kind, key: row_key, written, removed, removed_versions, before, .. } =
                 LogRecord::decode(value)?;
-            last = log::sequence_of(key);
+            last = last_number(key);
             if !reading.awaits(row_key, &Progress::Changes(last)) {
                 return CONTINUE;
             }

@@ -1,5 +1,6 @@
 //! Writes: from a command's operations to staged entries, and from the queue to a commit.
 
+mod job;
 mod mutation;
 mod operation;
 mod queue;
@@ -7,19 +8,21 @@ mod store;
 
 use std::rc::Rc;
 
+pub use self::job::Job;
 pub use self::mutation::{Edits, newest};
-use self::operation::{Outcome, Target};
-pub use self::queue::{Job, Queue};
+use self::operation::Outcome;
+pub use self::operation::Target;
+pub use self::queue::Queue;
 pub use self::store::Stored;
 use super::catalog::Table;
 use super::index::Scratch;
 use super::keyspace::{self, Kind};
 use super::query::{Effort, Planner, Walk, check_key_operands};
-use super::record::{self, Record};
+use super::record::Record;
 use super::row::{Lens, key_object};
 use super::view::View;
 use crate::kv::{CONTINUE, Entries, Found, Snapshot};
-use crate::model::codec::{Reader, put_signed};
+use crate::model::codec::{deserialize, serialize};
 use crate::model::command::{ALL_VERSIONS, Action, Operation, Query, RowView, Write, WriteKind};
 use crate::model::filter::Filter;
 use crate::model::key::{self, KeyType};
@@ -28,6 +31,9 @@ use crate::model::runtime::boxed;
 use crate::model::value::Value;
 use crate::model::{Error, Result, limits};
 use crate::{bail, error};
+
+/// Keys that a device assigns start here, so they sort after those that the server has.
+pub const FIRST_PROVISIONAL: i64 = 1 << 52;
 
 /// A write whose keys have been checked and encoded.
 pub struct Keyed<'a> {
@@ -47,18 +53,14 @@ pub struct Applied {
 }
 
 impl Applied {
-    pub fn into_results(self) -> Vec<Written> {
-        let written = |(at, outcome): (usize, Outcome)| Written {
+    pub fn results(&self) -> Vec<Written> {
+        let written = |(at, outcome): (usize, &Outcome)| Written {
             key: key_object(&self.table, keyspace::rest(self.keys.key(at))),
-            revision: outcome.exists.then_some(self.revision),
-            counters: outcome.counters,
+            left: outcome.etag.map(|etag| (self.revision, etag)),
+            counters: outcome.counters.clone(),
         };
-        self.outcomes.into_iter().enumerate().map(written).collect()
+        self.outcomes.iter().enumerate().map(written).collect()
     }
-}
-
-fn blame(write: &Write, at: usize, error: Error) -> Error {
-    if write.kind == WriteKind::Single { error } else { error.at_index(at) }
 }
 
 impl<'a> Keyed<'a> {
@@ -70,11 +72,10 @@ impl<'a> Keyed<'a> {
         let (mut keys, mut key) = (Entries::with_capacity(count, 32 * count), Vec::new());
         for (at, operation) in write.operations.iter().enumerate() {
             let is_whole =
-                encode_key(&table, operation, None, &mut key).map_err(|error| blame(write, at, error))?;
+                encode_key(&table, operation, None, &mut key).map_err(|error| write.blame(at, error))?;
             keys.push(&key, is_whole.then_some(&[]));
-            if let Some(filter) = operation.condition.as_ref().and_then(|condition| condition.filter.as_ref())
-            {
-                check_key_operands(&table, filter).map_err(|error| blame(write, at, error))?;
+            if let Some(filter) = operation.filter() {
+                check_key_operands(&table, filter).map_err(|error| write.blame(at, error))?;
             }
         }
         let keyed = Self { write, table, keys };
@@ -86,7 +87,7 @@ impl<'a> Keyed<'a> {
 
     pub fn check_partition(&self, partition: &[u8], unit: &str) -> Result<()> {
         match self.keys.iter().position(|(key, _)| !keyspace::rest(key).starts_with(partition)) {
-            Some(at) => Err(blame(self.write, at, outside_partition(&self.table, unit))),
+            Some(at) => Err(self.write.blame(at, outside_partition(&self.table, unit))),
             None => Ok(()),
         }
     }
@@ -135,7 +136,9 @@ fn encode_key(
 
 /// The key of the counter behind a partition's automatic keys.
 fn counter_key(table: &Table, row_key: &[u8]) -> Vec<u8> {
-    Kind::Counter.key(table.id, key::partition(keyspace::rest(row_key)))
+    // Provisional keys are told apart by their number alone.
+    let partition = if table.replica.is_some() { &[] } else { key::partition(keyspace::rest(row_key)) };
+    Kind::Counter.key(table.lineage, partition)
 }
 
 impl<S: Snapshot> View<S> {
@@ -147,17 +150,28 @@ impl<S: Snapshot> View<S> {
         self.keep_if_ok(undo, outcome)
     }
 
+    /// Stages operations that no caller is waiting to hear about.
+    pub async fn write_all(&mut self, table: &Rc<Table>, operations: Vec<Operation>) -> Result<Applied> {
+        let kind =
+            if operations.len() == 1 { WriteKind::Single } else { WriteKind::Bulk { with_results: false } };
+        self.write(Keyed::new(table.clone(), &Write { table: String::new(), operations, kind })?).await
+    }
+
     /// `stored` has the rows, from position `first` on, as they were when looked up. On failure the
     /// caller has to undo what was staged.
     pub async fn write_over(&mut self, keyed: Keyed<'_>, stored: &Found, first: usize) -> Result<Applied> {
+        if keyed.table.replica.is_some() && self.signer.is_none() {
+            return boxed(self.write_and_queue(keyed, stored, first)).await;
+        }
         let Keyed { write, mut table, mut keys } = keyed;
-        if let Some(position) = table.key.iter().position(|column| column.kind == KeyType::AutoIncrement) {
+        if let Some(position) = table.automatic_position() {
             keys = boxed(self.assign_keys(&table, position, write, &keys)).await?;
         }
         let (revision, mut scratch) = (self.next_revision(), Scratch::default());
         let mut outcomes = Vec::with_capacity(keys.len());
         for (at, operation) in write.operations.iter().enumerate() {
             let key = keys.key(at);
+            self.check_reach(key).map_err(|error| write.blame(at, error))?;
             let staged = self.data.pending(key).map(|staged| staged.map(<[u8]>::to_vec));
             let head = staged
                 .as_ref()
@@ -166,7 +180,7 @@ impl<S: Snapshot> View<S> {
                 .transpose()?;
             let outcome =
                 self.apply(&mut table, Target { operation, key, head, revision }, &mut scratch).await;
-            outcomes.push(outcome.map_err(|error| blame(write, at, error))?);
+            outcomes.push(outcome.map_err(|error| write.blame(at, error))?);
         }
         Ok(Applied { table, keys, revision, outcomes })
     }
@@ -181,29 +195,43 @@ impl<S: Snapshot> View<S> {
     ) -> Result<Entries> {
         let (mut assigned, mut key, mut buffer) = (Entries::default(), Vec::new(), Vec::new());
         for (at, (operation, (given, whole))) in write.operations.iter().zip(keys.iter()).enumerate() {
-            let counter = counter_key(table, given);
-            let last =
-                self.data.get(&counter).await?.map(|last| Reader(&last).signed().ok_or_else(record::damaged));
-            let last = last.transpose()?.unwrap_or(0);
             let number = match key::parts(keyspace::rest(given)).nth(position).filter(|_| whole.is_some()) {
                 Some(part) => {
                     crate::model::order::decode_key_part(part, &mut buffer).as_integer().unwrap_or(0)
                 }
-                None => (last + 1).max((self.now * 1000).min(limits::SAFE_INTEGER / 2)),
+                None => self.next_automatic_key(table, given).await?,
             };
             if number > limits::SAFE_INTEGER {
                 let complaint = error!(InvalidKey, "an automatic key must be below 2^53");
-                return Err(blame(write, at, complaint.in_column(&table.key[position].name)));
+                return Err(write.blame(at, complaint.in_column(&table.key[position].name)));
             }
-            if number > last && !matches!(operation.action, Action::Delete) {
-                buffer.clear();
-                put_signed(&mut buffer, number);
-                self.data.put(&counter, &buffer);
+            let may_raise =
+                whole.is_some() && table.replica.is_none() && !matches!(operation.action, Action::Delete);
+            if may_raise && number > self.last_automatic_key(table, given).await? {
+                self.data.put(&counter_key(table, given), &serialize(&number));
             }
-            encode_key(table, operation, Some(number), &mut key).map_err(|error| blame(write, at, error))?;
+            encode_key(table, operation, Some(number), &mut key).map_err(|error| write.blame(at, error))?;
             assigned.push(&key, Some(&[]));
         }
         Ok(assigned)
+    }
+
+    async fn last_automatic_key(&self, table: &Table, row_key: &[u8]) -> Result<i64> {
+        self.data
+            .get(&counter_key(table, row_key))
+            .await?
+            .map_or(Ok(0), |last| deserialize(&last, "a counter"))
+    }
+
+    /// Takes the next number in the partition of the store's key `row_key`.
+    pub async fn next_automatic_key(&mut self, table: &Table, row_key: &[u8]) -> Result<i64> {
+        let least = match table.replica {
+            Some(_) => FIRST_PROVISIONAL + (self.now * 1000).min(FIRST_PROVISIONAL / 2),
+            None => (self.now * 1000).min(FIRST_PROVISIONAL - 1),
+        };
+        let number = (self.last_automatic_key(table, row_key).await? + 1).max(least);
+        self.data.put(&counter_key(table, row_key), &serialize(&number));
+        Ok(number)
     }
 
     /// Deletes up to [`limits::RANGE_DELETE_ROWS`] rows that pass `filter`. Gives how many.
@@ -211,6 +239,7 @@ impl<S: Snapshot> View<S> {
         let mut table = self.catalog.table(table)?;
         let view = RowView { select: Some(Vec::new()), versions: ALL_VERSIONS };
         let query = Query { filter: filter.clone(), view, ..Query::default() };
+        let query = self.expand(&table, &query)?;
         let mut keys = Entries::default();
         let mut collect = |_: &[u8], row: &super::Row<'_>| {
             keys.push(&Kind::Row.key(table.id, row.key), None);
@@ -220,8 +249,12 @@ impl<S: Snapshot> View<S> {
         let walk = Walk { view: self, lens: &lens, plan: &plan, effort: &Effort::default() };
         let count = walk.in_order(&query, None, Some(limits::RANGE_DELETE_ROWS as u64), &mut collect).await?;
         drop((plan, lens));
-        let operation =
-            Operation { action: Action::Delete, row: Value::Null.into(), condition: None, version: None };
+        if table.replica.is_some() {
+            // The server deletes the rows that this device saw, not whatever passes the filter by then.
+            let delete = |(key, _)| Operation::new(Action::Delete, key_object(&table, keyspace::rest(key)));
+            return boxed(self.write_all(&table, keys.iter().map(delete).collect())).await.map(|_| count);
+        }
+        let operation = Operation::new(Action::Delete, Value::Null.into());
         let (revision, mut scratch) = (self.next_revision(), Scratch::default());
         for chunk in keys.iter().map(|(key, _)| key).collect::<Vec<_>>().chunks(64) {
             let stored = self.data.get_all(chunk).await?;

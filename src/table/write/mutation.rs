@@ -4,7 +4,7 @@ use crate::model::command::{Action, Operation, Update};
 use crate::model::parse::check_column_name;
 use crate::model::value::{Fields, Owned, Packed, Value};
 use crate::model::{Code, Result, limits};
-use crate::table::catalog::Table;
+use crate::table::catalog::{Retention, Table};
 use crate::table::record::{self, Cell, Column};
 use crate::{bail, error};
 
@@ -111,7 +111,7 @@ impl<'a> Edits<'a> {
 
     /// Turns a row's live, sorted `cells` into its new ones. Leaves in `writes` what was really
     /// written, with its versions, and in `removed` every column that went.
-    pub fn apply(&mut self, cells: &mut Vec<Cell<'a>>, table: &Table, now: i64) {
+    pub fn apply(&mut self, cells: &mut Vec<Cell<'a>>, table: &Table, now: i64, retention: Retention) {
         // Of two writes to one version the later wins, so it has to sort first.
         if !self.writes.is_sorted_by(|left, right| left.order(right).is_lt()) {
             self.writes.reverse();
@@ -121,16 +121,17 @@ impl<'a> Edits<'a> {
             self.remove_from(cells);
         }
         // With one version kept, an equal one replaces it, and versions need not run ahead of time.
-        let step = i64::from(table.settings.max_versions > 1);
+        let (step, present) = (i64::from(table.settings.max_versions > 1), now + table.skew());
         for write in self.writes.iter_mut().filter(|write| write.version == ON_TOP) {
-            write.version = newest(cells, write.column).map_or(now, |top| now.max(top.version + step));
+            write.version =
+                newest(cells, write.column).map_or(present, |top| present.max(top.version + step));
         }
         let older = std::mem::replace(cells, self.writes.clone());
         cells.extend(older);
         record::sort(cells);
         cells.dedup_by(|older, newer| older.order(newer).is_eq());
         let before_trim = cells.len();
-        table.current_retention(now).trim(cells);
+        retention.trim(cells);
         if cells.len() < before_trim {
             self.writes.retain(|write| cells.binary_search_by(|cell| cell.order(write)).is_ok());
         }
@@ -162,6 +163,7 @@ fn checked_version(table: &Table, version: i64, now: i64) -> Result<i64> {
     if version < table.current_retention(now).oldest {
         bail!(InvalidValue, "version {version} has already expired under the table's ttlSeconds");
     }
+    let now = now + table.skew();
     match table.settings.max_version_offset_seconds {
         Some(offset) if !(now - offset * 1000..now + offset * 1000).contains(&version) => {
             bail!(

@@ -6,12 +6,12 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::mutation::{self, Edits};
 use super::store::Stored;
-use crate::bail;
 use crate::kv::Snapshot;
 use crate::model::Result;
 use crate::model::command::{Action, Condition, Operation};
 use crate::model::error::quoted;
-use crate::model::reply::Revision;
+use crate::model::reply::{Etag, Revision};
+use crate::model::runtime::boxed;
 use crate::model::value::Owned;
 use crate::table::catalog::Table;
 use crate::table::index::Scratch;
@@ -22,6 +22,7 @@ use crate::table::row::{Lens, Row};
 use crate::table::tunnel::{ChangeKind, Logged};
 use crate::table::view::View;
 use crate::table::wide::Needed;
+use crate::{bail, error};
 
 /// Columns written in greater numbers than this are data, and stay out of the dictionary.
 const MOST_LEARNT_AT_ONCE: usize = 128;
@@ -31,7 +32,8 @@ const VERSIONS_READ_PER_WRITE: u64 = 8;
 #[derive(Default)]
 pub struct Outcome {
     pub existed: bool,
-    pub exists: bool,
+    /// `None` if the operation left no row.
+    pub etag: Option<Etag>,
     pub counters: Vec<(String, Owned)>,
 }
 
@@ -51,6 +53,11 @@ impl<S: Snapshot> View<S> {
         target: Target<'_>,
         scratch: &mut Scratch,
     ) -> Result<Outcome> {
+        if self.signer.is_some_and(|signer| signer.is_pending)
+            && target.head.is_some_and(|head| !head.header.is_pending())
+        {
+            boxed(self.set_confirmed_aside(table, &target)).await?;
+        }
         let dice = || xxh64(&target.revision.0.to_le_bytes(), self.data.writes().len() as u64);
         let gathered =
             self.gather_if_wide(table, target.key, target.head, || needed_by(table, &target, dice())).await?;
@@ -83,7 +90,13 @@ impl<S: Snapshot> View<S> {
         let existed = row.is_some();
         let before =
             (existed && table.followers().any(|tunnel| tunnel.spec.old_values)).then(|| live.clone());
-        let mut logged = Logged { kind: ChangeKind::Delete, key, revision, edits: None, before };
+        let mut header =
+            Header { marker: operation.version.unwrap_or(now + table.skew()), revision, signature: 0 };
+        if let Some(signer) = self.signer {
+            let etag = row.map(|row| row.etag()).unwrap_or_default().after(signer.stamp);
+            header.signature = etag.0 ^ u64::from(!signer.is_pending);
+        }
+        let mut logged = Logged { kind: ChangeKind::Delete, key, header, edits: None, before };
         if matches!(operation.action, Action::Delete) || !existed && edits.only_removes() {
             self.store_row(table, key, old, None, scratch);
             if existed {
@@ -92,18 +105,15 @@ impl<S: Snapshot> View<S> {
             return Ok(Some(Outcome { existed, ..Outcome::default() }));
         }
         let mut cells = live;
-        edits.apply(&mut cells, table, now);
+        edits.apply(&mut cells, table, now, table.retention(header, now));
         let inherited = row.filter(|_| !edits.replaces).map_or(0, |row| row.record.header.marker);
-        let marker = cells
-            .iter()
-            .map(|cell| cell.version)
-            .fold(operation.version.unwrap_or(now).max(inherited), i64::max);
-        self.store_row(table, key, old, Some((Header { marker, revision }, &cells)), scratch);
-        self.expect_expiry(table, edits.writes.iter().map(|cell| cell.version).fold(marker, i64::min));
+        header.marker = cells.iter().map(|cell| cell.version).fold(header.marker.max(inherited), i64::max);
+        self.store_row(table, key, old, Some((header, &cells)), scratch);
+        self.expect_expiry(table, edits.writes.iter().map(|cell| cell.version).fold(header.marker, i64::min));
         logged.kind = if edits.replaces { ChangeKind::Put } else { ChangeKind::Update };
-        logged.edits = Some((&edits, &cells));
+        (logged.header, logged.edits) = (header, Some((&edits, &cells[..])));
         self.log_change(table, &logged);
-        Ok(Some(Outcome { existed, exists: true, counters }))
+        Ok(Some(Outcome { existed, etag: Some(header.etag()), counters }))
     }
 
     /// Gives whether the dictionary grew.
@@ -134,16 +144,21 @@ fn check(table: &Table, operation: &Operation, row: Option<&Row<'_>>) -> Result<
         }
         _ => {}
     }
-    let Some(Condition { exists, etag, filter }) = operation.condition.as_deref() else { return Ok(()) };
+    let Some(Condition { exists, etag, revision, filter }) = operation.condition.as_deref() else {
+        return Ok(());
+    };
     match (row, etag.as_deref()) {
         (Some(_), _) if *exists == Some(false) => bail!(ConditionFailed, "the row exists"),
-        (None, etag) if *exists == Some(true) || etag.is_some() => {
-            bail!(ConditionFailed, "the row does not exist")
+        (None, etag) if *exists == Some(true) || etag.is_some() || revision.is_some() => {
+            Err(error!(ConditionFailed, "the row does not exist").known_as("ResourceNotFound"))
         }
-        (Some(row), Some(etag)) if etag != "*" && etag != row.revision().etag() => {
+        (Some(row), Some(etag)) if etag != "*" && etag != row.etag().text() => {
             bail!(ConditionFailed, "the row has changed since it had the etag {}", quoted(etag))
         }
-        _ if filter.as_ref().is_some_and(|filter| !Matcher::new(table, filter).matches(row)) => {
+        (Some(row), _) if revision.is_some_and(|revision| revision != row.revision()) => {
+            bail!(ConditionFailed, "the row has changed since it had that etag")
+        }
+        _ if filter.as_ref().is_some_and(|(filter, _)| !Matcher::new(table, filter).matches(row)) => {
             bail!(ConditionFailed, "the row does not meet the condition")
         }
         _ => Ok(()),
@@ -173,7 +188,7 @@ fn needed_by<'a>(table: &Table, target: &Target<'a>, dice: u64) -> Needed<'a> {
     if trims || !only_adds {
         needed.versions = u32::MAX;
     }
-    if let Some(filter) = operation.condition.as_ref().and_then(|condition| condition.filter.as_ref()) {
+    if let Some(filter) = operation.filter() {
         needed.add_tested_by(filter);
     }
     needed

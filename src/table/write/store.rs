@@ -33,7 +33,7 @@ impl<'a> Stored<'a> {
 
     /// The sorted cells that count at `now`, or `None` if the row has expired.
     pub fn live_cells(&self, table: &Table, now: i64) -> Option<Vec<Cell<'a>>> {
-        let retention = table.retention(self.head.header.revision, now);
+        let retention = table.retention(self.head.header, now);
         (self.head.header.marker >= retention.oldest).then(|| {
             let mut cells = self.cells.clone();
             retention.trim(&mut cells);
@@ -54,7 +54,7 @@ impl<S: Snapshot> View<S> {
     ) -> Result<Option<(Vec<u8>, bool)>> {
         let Some(head) = head.filter(Record::is_wide) else { return Ok(None) };
         // A new header would bring back what a cut or the old marker hides in the other columns.
-        let retention = table.retention(head.header.revision, self.now);
+        let retention = table.retention(head.header, self.now);
         let is_current =
             retention == table.current_retention(self.now) && head.header.marker >= retention.oldest;
         let mut needed = if is_current { needed() } else { Needed::EVERYTHING };

@@ -100,7 +100,7 @@ impl Client {
 
     pub async fn call_packed(&self, request: Owned) -> Result<(Vec<Json>, Json)> {
         let mut rows = Collected::default();
-        let rest = match self.0.execute(parse::command(&request.0)?, &mut rows).await? {
+        let rest = match self.0.execute(parse::command(&request.0)?, &Default::default(), &mut rows).await? {
             Reply::Count(count) => count.into(),
             Reply::Page(token) => token.into(),
             Reply::Changes(page) => json!(page),

@@ -1,0 +1,15 @@
+//! Who may do what. Keys and tokens are Azure Table Storage's, byte for byte.
+//!
+//! A request's signature is checked as it arrives, which gives a [`Credential`]. When its turn comes,
+//! the stored policies make that a [`Grant`], and the grant judges each command.
+
+pub mod cors;
+mod credential;
+mod grant;
+mod key;
+mod sas;
+
+pub use credential::{Account, Credential, Peer};
+pub use grant::Grant;
+pub use key::{AccountKey, DEV_ACCOUNT, DEV_KEY, shared_key_lite};
+pub use sas::{Terms, parse_time};

@@ -1,0 +1,12 @@
+//! The `tabletide` binary: the server, and the tools that go with it.
+
+mod cli;
+mod folder;
+mod http;
+mod listen;
+mod runtime;
+mod serve;
+mod store;
+mod worker;
+
+pub use cli::main;

@@ -1,0 +1,258 @@
+//! What is done for a request before and after its turn at the engine, on any thread: routing, CORS,
+//! its signature, and room for it in memory. None of that needs its body.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::UNIX_EPOCH;
+
+use bytes::Bytes;
+use http::header::{self, AsHeaderName};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+
+use super::admission::{Pool, Share};
+use super::metrics::Metrics;
+use crate::auth::{Account, Credential, Peer, cors};
+use crate::model::access::CorsRule;
+use crate::model::{Code, Error, Result};
+use crate::sync::wire;
+use crate::{bail, error};
+
+/// What a request costs with no body: its head, its tasks and its connection's buffers.
+const REQUEST_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Preflight,
+    Health,
+    Metrics,
+    Native(wire::Route),
+    Other,
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Preflight => "preflight",
+            Self::Health => "health",
+            Self::Metrics => "metrics",
+            Self::Native(route) => route.path().trim_start_matches("/$tabletide/"),
+            Self::Other => "other",
+        }
+    }
+}
+
+pub struct Front {
+    account: RwLock<Arc<Account>>,
+    /// From the command line. They come after those that are stored.
+    fixed_rules: Vec<CorsRule>,
+    rules: RwLock<Vec<CorsRule>>,
+    pub(super) memory: Arc<Pool>,
+    pub(super) metrics: Metrics,
+}
+
+/// A request whose signature holds, and that has room.
+pub struct Admitted {
+    pub head: Parts,
+    pub route: Route,
+    pub peer: Peer,
+    pub memory: Arc<Share>,
+    pub(super) credential: Credential,
+    pub(super) account: Arc<Account>,
+}
+
+pub fn text_of(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub const TEXT: &str = "text/plain; charset=utf-8";
+
+impl Front {
+    pub fn new(account: Account, cors_origins: Vec<String>, memory_bytes: usize) -> Arc<Self> {
+        let fixed_rules: Vec<_> =
+            Some(cors_origins).filter(|it| !it.is_empty()).map(CorsRule::admitting).into_iter().collect();
+        Arc::new(Self {
+            account: RwLock::new(Arc::new(account)),
+            rules: RwLock::new(fixed_rules.clone()),
+            fixed_rules,
+            memory: Pool::new("memory", memory_bytes),
+            metrics: Metrics::default(),
+        })
+    }
+
+    pub fn account(&self) -> Arc<Account> {
+        self.account.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set_account(&self, account: Account) {
+        *self.account.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(account);
+    }
+
+    pub(super) fn set_stored_rules(&self, rules: &[CorsRule]) {
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = [rules, &self.fixed_rules].concat();
+    }
+
+    pub fn route(&self, head: &Parts) -> Route {
+        let path = head.uri.path();
+        let native = wire::Route::ALL.into_iter().find(|route| path.ends_with(route.path()));
+        match (&head.method, path, native) {
+            (&Method::OPTIONS, ..) => Route::Preflight,
+            (&Method::GET | &Method::HEAD, "/_health", _) => Route::Health,
+            (&Method::GET, "/_metrics", _) => Route::Metrics,
+            (&Method::POST, _, Some(route)) => Route::Native(route),
+            _ => Route::Other,
+        }
+    }
+
+    pub fn admit(&self, head: Parts, route: Route, peer: Peer, now: i64) -> Result<Admitted> {
+        let account = self.account();
+        if let Route::Native(route) = route {
+            let named = head.uri.path().strip_suffix(route.path()).and_then(|rest| rest.strip_prefix('/'));
+            if named.is_some_and(|name| name != account.name) {
+                bail!(InvalidArgument, "the URL must end with the name of the server's account");
+            }
+        }
+        let credential = authenticate(&account, &head, peer, now)?;
+        let memory = Arc::new(self.memory.take(credential.client, REQUEST_BYTES)?);
+        Ok(Admitted { head, route, peer, memory, credential, account })
+    }
+
+    pub fn refuse(&self, _route: Route, error: &Error) -> Response<Bytes> {
+        self.metrics.count(error);
+        let status = match error.code() {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::TableNotFound => StatusCode::NOT_FOUND,
+            Code::SchemaMismatch => StatusCode::CONFLICT,
+            Code::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Overloaded | Code::Busy | Code::Closed | Code::StorageUnavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            Code::Corrupt | Code::OutcomeUnknown | Code::QuotaExceeded => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        let mut response = respond(status, TEXT, wire::refusal_text(error));
+        response.extensions_mut().insert(error.code());
+        response
+    }
+
+    pub fn preflight(&self, head: &Parts) -> Response<Bytes> {
+        let wanted = text_of(&head.headers, header::ACCESS_CONTROL_REQUEST_METHOD);
+        let Some((origin, method)) = text_of(&head.headers, header::ORIGIN).zip(wanted) else {
+            return respond(
+                StatusCode::BAD_REQUEST,
+                TEXT,
+                "a preflight needs Origin and Access-Control-Request-Method",
+            );
+        };
+        let headers = text_of(&head.headers, header::ACCESS_CONTROL_REQUEST_HEADERS).unwrap_or_default();
+        let mut names = headers.split(',').map(str::trim).filter(|name| !name.is_empty());
+        let rules = self.rules.read().unwrap_or_else(PoisonError::into_inner);
+        let rule = cors::rule_for(&rules, origin, method)
+            .filter(|rule| names.all(|name| cors::is_listed(&rule.headers, name)));
+        let Some(rule) = rule else {
+            return respond(
+                StatusCode::FORBIDDEN,
+                TEXT,
+                "no CORS rule allows this origin, method and headers",
+            );
+        };
+        let mut response = Response::new(Bytes::new());
+        for (name, value) in [
+            (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin),
+            (header::ACCESS_CONTROL_ALLOW_METHODS, method),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, headers),
+            (header::ACCESS_CONTROL_ALLOW_CREDENTIALS, "true"),
+            (header::ACCESS_CONTROL_MAX_AGE, &rule.max_age_seconds.to_string()),
+        ] {
+            response.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
+        }
+        response
+    }
+
+    /// Adds what every response has, errors too, and takes note of it.
+    pub fn conclude(&self, visit: &Visit, response: &mut Response<Bytes>, seconds: f64) {
+        let (status, code) = (response.status(), response.extensions().get::<Code>().copied());
+        let headers = response.headers_mut();
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if visit.route != Route::Preflight {
+            self.add_cors_headers(visit, headers);
+        }
+        let route = visit.route.name();
+        self.metrics.time(route, seconds);
+        // Nothing of the request's own text is logged, so no token or key can be.
+        let (peer, code) = (tracing::field::display(visit.peer.address), code.map(tracing::field::debug));
+        match status.as_u16() {
+            status @ 500 => tracing::error!(route, status, code, peer, seconds, "request"),
+            status @ (400..=403 | 413) => tracing::info!(route, status, code, peer, seconds, "request"),
+            status => tracing::debug!(route, status, code, peer, seconds, "request"),
+        }
+    }
+
+    fn add_cors_headers(&self, visit: &Visit, headers: &mut HeaderMap) {
+        let rules = self.rules.read().unwrap_or_else(PoisonError::into_inner);
+        if !rules.is_empty() {
+            headers.append(header::VARY, HeaderValue::from_static("Origin"));
+        }
+        let Some(origin) = &visit.origin else { return };
+        let Some(rule) = cors::rule_for(&rules, origin.to_str().unwrap_or_default(), visit.method.as_str())
+        else {
+            return;
+        };
+        let is_exposed =
+            |name: &&str| *name == header::RETRY_AFTER || cors::is_listed(&rule.exposed_headers, name);
+        let exposed: Vec<_> = headers.keys().map(|name| name.as_str()).filter(is_exposed).collect();
+        let exposed = HeaderValue::from_str(&exposed.join(",")).ok();
+        headers.extend(exposed.map(|exposed| (header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed)));
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+    }
+}
+
+/// What [`Front::conclude`] needs of a request that has since been given away.
+pub struct Visit {
+    pub route: Route,
+    peer: Peer,
+    method: Method,
+    origin: Option<HeaderValue>,
+}
+
+impl Visit {
+    pub fn new(head: &Parts, route: Route, peer: Peer) -> Self {
+        Self { route, peer, method: head.method.clone(), origin: head.headers.get(header::ORIGIN).cloned() }
+    }
+}
+
+pub(super) fn authenticate(account: &Account, head: &Parts, peer: Peer, now: i64) -> Result<Credential> {
+    let header = |name: &str| text_of(&head.headers, name);
+    let Some((scheme, proof)) =
+        header("authorization").map(|value| value.split_once(' ').unwrap_or((value, "")))
+    else {
+        return account.check_token(head.uri.query().unwrap_or_default(), peer);
+    };
+    let date = header("x-ms-date").or(header("date")).unwrap_or_default();
+    let start = match scheme {
+        "SharedAccessSignature" | "Bearer" => return account.check_token(proof, peer),
+        "SharedKeyLite" => String::new(),
+        "SharedKey" => {
+            let [digest, kind] = ["content-md5", "content-type"].map(|name| header(name).unwrap_or_default());
+            format!("{}\n{digest}\n{kind}\n", head.method)
+        }
+        _ => return Err(error!(Unauthenticated, "the Authorization header has an unknown scheme")),
+    };
+    let component = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+        .find(|(name, _)| name == "comp");
+    let component = component.map_or(String::new(), |(_, value)| format!("?comp={value}"));
+    let text = format!("{start}{date}\n/{}{}{component}", account.name, head.uri.path());
+    let since_1970 =
+        httpdate::parse_http_date(date).ok().and_then(|date| date.duration_since(UNIX_EPOCH).ok());
+    account.check_key(proof, &text, since_1970.map(|time| time.as_millis() as i64), now)
+}

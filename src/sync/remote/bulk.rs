@@ -1,0 +1,88 @@
+//! A `putMany` that is too large for one request goes in parts, once every row has been checked.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::Remote;
+use crate::model::command::{Command, Write};
+use crate::model::key::{KeyColumn, KeyType};
+use crate::model::parse::{self, Arguments, Input, check_column_name};
+use crate::model::value::{Owned, Value};
+use crate::model::{Code, Result};
+use crate::sync::wire::Answer;
+
+const WHOLE_BYTES: usize = 8 << 20;
+const PART_BYTES: usize = 2 << 20;
+const PART_ROWS: usize = 20_000;
+
+pub fn is_large(mut arguments: Arguments<'_>, request: &Bytes) -> bool {
+    arguments.take("the table's name");
+    request.len() > WHOLE_BYTES || arguments.take("the rows").owned().items().nth(5 * PART_ROWS).is_some()
+}
+
+fn check_row(key: &[KeyColumn], row: &Owned) -> Result<()> {
+    for column in key {
+        if column.kind != KeyType::AutoIncrement || row.fields().get(column.name.as_bytes()).is_some() {
+            column.encode_from(row.fields(), &mut Vec::new())?;
+        }
+    }
+    row.fields().try_for_each(|(name, value)| {
+        check_column_name(name, Code::InvalidValue)?;
+        value.check_storable().map_err(|error| error.in_column(name))
+    })
+}
+
+impl Remote {
+    async fn key_of(self: &Rc<Self>, table: &Owned) -> Result<Vec<KeyColumn>> {
+        let answer =
+            self.send(true, Owned::array([Owned::text("describeTable"), table.clone()]).0, None).await?;
+        let description = Owned::array(answer.extra);
+        let fields = parse::arguments(&description.0)?.take("the description").entries()?;
+        let column = |column: Input<'_>| {
+            let column = column.options(&["name", "type"])?;
+            Ok(KeyColumn {
+                name: column.required("name").string()?,
+                kind: column.required("type").choice(&KeyType::NAMES)?,
+            })
+        };
+        { fields }.find(|field| field.0 == "key").map_or(Ok(Vec::new()), |field| field.1.list(column))
+    }
+
+    pub(super) async fn put_in_parts(
+        self: &Rc<Self>,
+        mut arguments: Arguments<'_>,
+        request: &Bytes,
+    ) -> Result<Answer> {
+        let [table, _, options] =
+            ["the table's name", "the rows", "putMany"].map(|name| arguments.take(name).owned());
+        let Command::Write(Write { operations, .. }) = parse::command(request)? else {
+            return Ok(Answer::default());
+        };
+        let key = self.key_of(&table).await?;
+        for (at, operation) in operations.iter().enumerate() {
+            check_row(&key, &operation.row).map_err(|error| error.at_index(at))?;
+        }
+        let (mut written, mut results) = (0, Vec::new());
+        while written < operations.len() {
+            let mut bytes = 0;
+            let rows = operations[written..].iter().take(PART_ROWS).map(|operation| operation.row.clone());
+            let has_room = |row: &Owned| {
+                bytes += row.0.len();
+                bytes - row.0.len() < PART_BYTES
+            };
+            let rows: Vec<_> = rows.take_while(has_room).collect();
+            let count = rows.len();
+            let part = Owned::array([
+                Value::String(b"putMany").into(),
+                table.clone(),
+                Owned::array(rows),
+                options.clone(),
+            ]);
+            let answer = self.send(true, part.0, None).await.map_err(|error| error.after_items(written))?;
+            results.extend_from_slice(&answer.values);
+            written += count;
+        }
+        Ok(Answer { values: results.into(), ..Answer::default() })
+    }
+}

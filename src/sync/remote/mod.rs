@@ -1,0 +1,132 @@
+//! `connect()`: the calls of a database, sent to a server.
+//!
+//! Calls that change anything go through one [`Lane`] in order, numbered so that a retry takes effect
+//! once. Reads go through another, side by side.
+
+mod bulk;
+mod lane;
+mod live;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use hashbrown::HashSet;
+use tokio::sync::{Mutex, RwLock};
+
+use self::lane::Lane;
+use self::live::Live;
+use super::link::{Link, Wallet};
+use super::listener::Listener;
+use super::wire::Answer;
+use crate::model::parse::{self, Arguments};
+use crate::model::runtime::{Runtime, random_stream};
+use crate::model::{Result, limits};
+use crate::{bail, error};
+
+const READS: [&str; 17] = [
+    "get",
+    "getMany",
+    "getWithMeta",
+    "getColumns",
+    "history",
+    "query",
+    "count",
+    "explain",
+    "page",
+    "splitPoints",
+    "listTables",
+    "describeTable",
+    "getPolicies",
+    "getCors",
+    "stats",
+    "advise",
+    "compact",
+];
+
+pub struct Remote {
+    link: Rc<Link>,
+    wallet: Wallet,
+    /// For a test server to follow.
+    clock: Option<Rc<dyn Runtime>>,
+    ordered: Lane,
+    unordered: Lane,
+    /// Keeps ordered calls in order while one of them is being sent in parts.
+    turn: Mutex<()>,
+    listener: Rc<Listener>,
+    live: Live,
+    transactions: RefCell<HashSet<i64>>,
+    /// Shared by the calls under way, for `close` to wait on.
+    running: RwLock<()>,
+    is_closed: Cell<bool>,
+}
+
+impl Remote {
+    /// Checks that the server is there and takes the key or the token.
+    pub async fn connect(link: Rc<Link>, wallet: Wallet, clock: Option<Rc<dyn Runtime>>) -> Result<Rc<Self>> {
+        let (turn, live, transactions, running, is_closed) = Default::default();
+        let remote = Rc::new(Self {
+            wallet,
+            clock,
+            ordered: Lane::new(Some(random_stream(&*link.runtime))),
+            unordered: Lane::new(None),
+            listener: Listener::new(link.clone()),
+            link,
+            turn,
+            live,
+            transactions,
+            running,
+            is_closed,
+        });
+        remote.greet().await.map(|()| remote)
+    }
+
+    /// Calls take effect in the order in which their futures are first polled.
+    pub async fn call(self: &Rc<Self>, request: Bytes) -> Result<Answer> {
+        let mut arguments = parse::arguments(&request)?;
+        let method = arguments.take("the method").str()?;
+        if method == "close" {
+            return self.close().await;
+        } else if self.is_closed.get() {
+            bail!(Closed, "the database has been closed");
+        } else if method == "watch" {
+            return self.step_watch(arguments, &request).await;
+        }
+        let _running = self.running.try_read();
+        if method == "readTunnel" {
+            return self.read_tunnel(arguments, &request).await;
+        } else if READS.contains(&method) {
+            return self.send(false, request.clone(), None).await;
+        }
+        let turn = self.turn.lock().await;
+        match method {
+            "putMany" if bulk::is_large(arguments, &request) => {
+                return self.put_in_parts(arguments, &request).await;
+            }
+            "transaction" => self.track_transaction(arguments)?,
+            _ => {}
+        }
+        let answer = self.send(true, request.clone(), None);
+        drop(turn);
+        answer.await
+    }
+
+    /// The server cannot tell a transaction that has ended from one that it has lost.
+    fn track_transaction(&self, mut arguments: Arguments<'_>) -> Result<()> {
+        let (id, mut open) =
+            (arguments.take("the id").integer(0..=limits::SAFE_INTEGER)?, self.transactions.borrow_mut());
+        let is_open = match arguments.take("the step").str()? {
+            "begin" => open.insert(id),
+            "commit" | "abort" => open.remove(&id),
+            _ => open.contains(&id),
+        };
+        is_open.then_some(()).ok_or_else(|| error!(TransactionEnded, "the transaction has ended"))
+    }
+
+    async fn close(&self) -> Result<Answer> {
+        self.is_closed.set(true);
+        self.live.stop_all();
+        drop(self.running.write().await);
+        Ok(Answer::default())
+    }
+}

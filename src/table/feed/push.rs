@@ -1,0 +1,181 @@
+//! Decides a device's parcels, each once.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kv::Snapshot;
+use crate::model::access::{Rights, Stream};
+use crate::model::exchange::{Parcel, Position, Renames, Request, Verdict};
+use crate::model::reply::Revision;
+use crate::model::{Result, limits};
+use crate::table::catalog::Table;
+use crate::table::ledger::{Account, DAY_MILLIS, NEVER, is_verdict};
+use crate::table::parcel::{self, RenameMap};
+use crate::table::view::{Signer, View};
+use crate::{bail, error};
+
+/// A copy of a device may push what the original has had refused, and must not take it for accepted.
+const ANSWERED_EXCEPTION_MILLIS: i64 = 30 * DAY_MILLIS;
+
+/// The verdicts on parcels of one stream that arrived together. It is stored under the last number.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    first: u64,
+    position: Position,
+    /// By number. All the others were accepted as they came.
+    exceptions: Vec<(u64, Result<Renames>)>,
+}
+
+impl Run {
+    fn verdict(&self, number: u64) -> Verdict {
+        let at = self.exceptions.binary_search_by_key(&number, |exception| exception.0);
+        Verdict {
+            position: self.position,
+            result: at.map_or(Ok(Vec::new()), |at| self.exceptions[at].1.clone()),
+        }
+    }
+}
+
+/// One request's parcels, on their way through.
+struct Push<'a> {
+    table: &'a Rc<Table>,
+    rights: Rights,
+    revision: Revision,
+    renames: RenameMap,
+    verdicts: Vec<Verdict>,
+}
+
+impl<S: Snapshot> View<S> {
+    pub(super) async fn has_work_in(&self, request: &Request) -> Result<bool> {
+        for (stream, answered_below) in &request.streams {
+            let account = self.account(stream).await?;
+            if account.answered_below < account.decided_below.min(*answered_below) {
+                return Ok(true);
+            }
+        }
+        Ok(!request.parcels.is_empty())
+    }
+
+    /// Shrinks the verdicts that a device has stored to their stream's watermark.
+    pub(super) async fn note_answered(&mut self, streams: &[(Stream, u64)]) -> Result<()> {
+        for (stream, answered_below) in streams {
+            let account = self.account(stream).await?;
+            let answered = account.answered_below..account.decided_below.min(*answered_below);
+            if answered.is_empty() {
+                continue;
+            }
+            self.save_account(stream, Account { answered_below: answered.end, ..account }, NEVER);
+            for (last, run) in self.verdicts::<Run>(stream, answered, usize::MAX).await? {
+                match run.exceptions.is_empty() {
+                    true => self.drop_verdict(stream, last),
+                    false => self.save_verdict(stream, last, &run, self.now + ANSWERED_EXCEPTION_MILLIS),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops early once it has made many reads, which hold up all other writers.
+    pub(super) async fn decide(
+        &mut self,
+        table: &Rc<Table>,
+        parcels: &[Parcel],
+        rights: Rights,
+    ) -> Result<Vec<Verdict>> {
+        if !parcels.is_sorted_by(|left, right| left.number < right.number) {
+            bail!(InvalidArgument, "the writes are not in order");
+        }
+        let mut reads = 0;
+        let is_affordable = |parcel: &&Parcel| {
+            let so_far = reads;
+            reads += parcel.steps.items().filter(parcel::is_read).count();
+            so_far < limits::SYNCED_READS
+        };
+        let parcels = &parcels[..parcels.iter().take_while(is_affordable).count()];
+        let revision = self.next_revision();
+        let mut push = Push { table, rights, revision, renames: RenameMap::new(), verdicts: Vec::new() };
+        for parcels in parcels.chunk_by(|left, right| left.stream == right.stream) {
+            let account = self.account(&parcels[0].stream).await?;
+            let (old, new) =
+                parcels.split_at(parcels.partition_point(|it| it.number < account.decided_below));
+            self.repeat_verdicts(&mut push, old).await?;
+            self.decide_run(&mut push, new, account).await?;
+        }
+        Ok(push.verdicts)
+    }
+
+    async fn repeat_verdicts(&self, push: &mut Push<'_>, parcels: &[Parcel]) -> Result<()> {
+        let mut run: Option<(u64, Run)> = None;
+        for &Parcel { stream, number, .. } in parcels {
+            if run.as_ref().is_none_or(|(last, _)| *last < number) {
+                run = self.verdicts(&stream, number..u64::MAX, 1).await?.pop();
+            }
+            let verdict = match run.as_ref().filter(|(_, run)| run.first <= number) {
+                Some((_, run)) => run.verdict(number),
+                None => Verdict { position: self.position(), result: Ok(Vec::new()) },
+            };
+            push.renames.extend(verdict.result.iter().flatten().copied());
+            push.verdicts.push(verdict);
+        }
+        Ok(())
+    }
+
+    async fn decide_run(&mut self, push: &mut Push<'_>, parcels: &[Parcel], account: Account) -> Result<()> {
+        let (Some(first), Some(last)) = (parcels.first(), parcels.last()) else { return Ok(()) };
+        let mut exceptions = Vec::new();
+        for parcel in parcels {
+            let undo = self.savepoint();
+            let result = self.run_parcel(push, parcel).await;
+            match self.keep_if_ok(undo, result) {
+                Err(error) if !is_verdict(&error) => return Err(error),
+                Ok(renames) if renames.is_empty() => {}
+                result => {
+                    push.renames.extend(result.iter().flatten().copied());
+                    exceptions.push((parcel.number, result));
+                }
+            }
+        }
+        // Even writes that logged nothing need a position that a restore can fall short of.
+        self.clock.change += 1;
+        let run = Run { first: first.number, position: self.position(), exceptions };
+        push.verdicts.extend(parcels.iter().map(|parcel| run.verdict(parcel.number)));
+        self.save_verdict(&last.stream, last.number, &run, NEVER);
+        self.save_account(
+            &last.stream,
+            Account { decided_below: last.number.saturating_add(1), ..account },
+            NEVER,
+        );
+        Ok(())
+    }
+
+    async fn run_parcel(&mut self, push: &Push<'_>, parcel: &Parcel) -> Result<Renames> {
+        if parcel.is_withdrawn {
+            bail!(LimitExceeded, "the write is larger than the server, or a proxy before it, accepts");
+        }
+        if parcel.steps.items().filter(parcel::is_read).count() > limits::SYNCED_READS {
+            bail!(LimitExceeded, "a transaction makes at most {} reads", limits::SYNCED_READS);
+        }
+        if parcel.mentions.iter().any(|key| !push.renames.contains_key(key)) {
+            return Err(error!(ConditionFailed, "it depends on a row whose creation was rejected"));
+        }
+        let (mut steps, mut minted) = (parcel.steps.clone(), RenameMap::new());
+        if !(parcel.mints.is_empty() && parcel.mentions.is_empty()) {
+            let mut unminted: std::collections::BTreeSet<_> = parcel.mints.iter().collect();
+            for (key, operation) in parcel::operations(push.table, &steps)? {
+                if let Some(provisional) =
+                    parcel::automatic_key(push.table, &operation).filter(|it| unminted.remove(it))
+                {
+                    minted.insert(provisional, self.next_automatic_key(push.table, &key).await?);
+                }
+            }
+            let mut rename = |number| minted.get(&number).or(push.renames.get(&number)).copied();
+            steps = parcel::rename_steps(push.table, &steps, &mut rename)?;
+        }
+        self.signer = Some(Signer { stamp: parcel.stamp, is_pending: false, revision: Some(push.revision) });
+        let mut table = push.table.clone();
+        self.refresh(&mut table);
+        self.run_steps(&table, &steps, parcel.partition.as_ref(), push.rights).await?;
+        Ok(minted.into_iter().collect())
+    }
+}
