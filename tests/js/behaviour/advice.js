@@ -86,14 +86,9 @@ export const cases = {
     assert.deepEqual([stats.largestPartitions.length, stats.hottestPartitions.length], [10, 10]);
     assert.include(stats.largestPartitions[0], { partition: "a", rows: 1 });
     assert.deepEqual(stats.hottestPartitions[0], { partition: "p7", operations: 32 });
-    for (const figure of [
-      stats.indexBytes,
-      storedBytes,
-      cache.limitBytes,
-      cache.hits + cache.misses,
-      compaction.flushes,
-      compaction.writtenBytes,
-    ]) {
+    // A server's store does not count these.
+    const local = db.sync ? [cache.hits + cache.misses, compaction.flushes, compaction.writtenBytes] : [];
+    for (const figure of [stats.indexBytes, storedBytes, cache.limitBytes, ...local]) {
       assert.isAbove(figure, 0);
     }
   },

@@ -20,7 +20,7 @@ import * as values from "./values.js";
 import * as versions from "./versions.js";
 import * as wideRows from "./wide-rows.js";
 
-/** Each topic exports `cases` by name, and `needsSavedData` if it opens a database twice. */
+/** Each topic exports `cases` by name, `needsSavedData` if it opens a database twice, and `localOnly` for cases that a server has no part in. */
 export const topics = {
   tables,
   reopening,

@@ -120,6 +120,8 @@ const limits = {
   splitPoints: [10_000, "InvalidArgument", (n, t) => t.splitPoints(n)],
 };
 
+export const localOnly = ["cacheBytes runs from 256 KiB to 2 GiB"];
+
 export const cases = {
   ...each("the limit is exact for", limits, async ({ setUp }, [size, code, call]) => {
     const { db, table } = await setUp();

@@ -3,6 +3,7 @@ import { assert } from "chai";
 import { KEY, all, collect, fails, gives, history, ids, key, row, times } from "./support.js";
 
 export const needsSavedData = true;
+export const localOnly = ["deleteDatabase closes connections and leaves nothing"];
 
 const indexes = { byV: { key: ["v"] } };
 

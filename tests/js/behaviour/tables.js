@@ -2,7 +2,15 @@ import { assert } from "chai";
 
 import { KEY, all, each, fails, gives, key, row, times } from "./support.js";
 
-const defaults = { maxVersions: 1, ttlSeconds: null, maxVersionOffsetSeconds: null, allowUpdates: true };
+const defaults = {
+  maxVersions: 1,
+  ttlSeconds: null,
+  maxVersionOffsetSeconds: null,
+  allowUpdates: true,
+  synced: false,
+};
+
+export const localOnly = ["the smallest cache holds a table many times its size"];
 
 export const cases = {
   async "open creates the declared tables with default settings"({ open, tabletide }) {
@@ -31,7 +39,7 @@ export const cases = {
       near: { key: ["z", "a"], include: ["b"], local: true, ready: true },
       far: { key: ["a"], local: false, ready: true },
     };
-    assert.deepEqual(description, { name: "t", ...spec, indexes, tunnels: {} });
+    assert.deepEqual(description, { name: "t", ...spec, synced: false, indexes, tunnels: {} });
     assert.deepEqual(Object.keys(description.key), ["z", "y", "x", "w"]);
   },
 

@@ -18,15 +18,19 @@ const npm = (cwd, ...args) =>
 writeFileSync(join(project, "package.json"), '{ "type": "module" }');
 const tarball = npm(root, "pack", "--pack-destination", project).trim();
 npm(project, "install", "--offline", "--no-audit", "--no-fund", `./${tarball}`);
-writeFileSync(join(project, "entry.js"), 'export * from "tabletide";');
+writeFileSync(join(project, "entry.js"), 'export * from "tabletide"; export * from "tabletide/sas";');
 
-const imports = { tabletide: "/tabletide/browser.js", chai: "/node_modules/chai/index.js" };
+const imports = {
+  tabletide: "/tabletide/browser.js",
+  "tabletide/sas": "/tabletide/sas-browser.js",
+  chai: "/node_modules/chai/index.js",
+};
 writeFileSync(
   join(project, "index.html"),
   `<!doctype html><meta charset="utf-8"><script type="importmap">${JSON.stringify({ imports })}</script>`,
 );
 
-/** What `import "tabletide"` gives in Node. */
+/** What `import "tabletide"` and `import "tabletide/sas"` give in Node. */
 export const importInNode = () => import(pathToFileURL(join(project, "entry.js")));
 
 /** Serves a blank page on which `import("tabletide")` and `import("chai")` work, and `/tests/` is tests/js. */
