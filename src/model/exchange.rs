@@ -49,6 +49,8 @@ pub struct Parcel {
     pub mentions: Vec<i64>,
     /// Sent without its steps, which something on the way refused for their size.
     pub is_withdrawn: bool,
+    /// The device's confirmed rows have its effect already, from before a restore.
+    pub is_shown: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

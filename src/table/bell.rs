@@ -2,10 +2,9 @@
 //! nothing unless it writes to their table or partition, so a server can have thousands waiting.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use hashbrown::HashMap;
 use tokio::sync::Notify;
 
 use super::keyspace::{self, Kind};
@@ -17,13 +16,16 @@ const REMEMBERED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Bells {
-    /// By the table or partition that their range lies in, and then by address.
-    by_scope: RefCell<HashMap<Vec<u8>, HashMap<usize, Rc<Clapper>>>>,
+    /// By the table or partition that their range lies in, and then by number.
+    by_scope: RefCell<BTreeMap<Vec<u8>, Scope>>,
+    hung: Cell<u64>,
     commits: Cell<u64>,
     recent: RefCell<VecDeque<Entries>>,
     recent_bytes: Cell<usize>,
     is_remembering: Cell<bool>,
 }
+
+type Scope = BTreeMap<u64, Rc<Clapper>>;
 
 struct Clapper {
     range: KeyRange,
@@ -35,6 +37,7 @@ struct Clapper {
 pub struct Bell {
     bells: Rc<Bells>,
     scope: Vec<u8>,
+    number: u64,
     clapper: Rc<Clapper>,
 }
 
@@ -49,7 +52,7 @@ impl Drop for Bell {
     fn drop(&mut self) {
         let mut by_scope = self.bells.by_scope.borrow_mut();
         if let Some(scope) = by_scope.get_mut(&self.scope) {
-            scope.remove(&Rc::as_ptr(&self.clapper).addr());
+            scope.remove(&self.number);
             if scope.is_empty() {
                 by_scope.remove(&self.scope);
             }
@@ -94,9 +97,9 @@ impl Bells {
         if since.is_some_and(|since| self.was_written(&clapper.range, since)) {
             clapper.ring();
         }
-        let mut by_scope = self.by_scope.borrow_mut();
-        by_scope.entry(scope.clone()).or_default().insert(Rc::as_ptr(&clapper).addr(), clapper.clone());
-        Bell { bells: self.clone(), scope, clapper }
+        let (mut by_scope, number) = (self.by_scope.borrow_mut(), self.hung.replace(self.hung.get() + 1));
+        by_scope.entry(scope.clone()).or_default().insert(number, clapper.clone());
+        Bell { bells: self.clone(), scope, number, clapper }
     }
 
     fn was_written(&self, range: &KeyRange, since: u64) -> bool {
@@ -112,7 +115,7 @@ impl Bells {
         let Some(writes) = writes else {
             self.recent.take();
             self.recent_bytes.take();
-            return by_scope.values().flat_map(HashMap::values).for_each(|clapper| clapper.ring());
+            return by_scope.values().flat_map(Scope::values).for_each(|clapper| clapper.ring());
         };
         let keys = || (0..writes.seek(&[Kind::FIRST_UNHEARD])).map(|at| writes.key(at));
         if self.is_remembering.get() {
@@ -121,7 +124,7 @@ impl Bells {
         let mut previous: [&[u8]; 2] = Default::default();
         for scopes in keys().take_while(|_| !by_scope.is_empty()).map(scopes) {
             for (scope, _) in scopes.iter().zip(previous).filter(|(scope, previous)| *scope != previous) {
-                let clappers = by_scope.get(*scope).into_iter().flat_map(HashMap::values);
+                let clappers = by_scope.get(*scope).into_iter().flat_map(Scope::values);
                 clappers.filter(|clapper| touches(writes, &clapper.range)).for_each(|clapper| clapper.ring());
             }
             previous = scopes;

@@ -8,4 +8,5 @@ mod kills;
 mod model;
 mod store;
 mod support;
+mod sync;
 mod tabs;

@@ -99,7 +99,7 @@ async fn transfer(tab: &Tab, client: &Client) -> Result<()> {
             accounts.iter().find(|row| row["k"] == account).map_or(0, |row| row["money"].as_i64().unwrap());
         client.call(json!(["transaction", id, "put", "t", { "p": "bank", "k": account, "money": money + change }])).await?;
     }
-    client.call(json!(["transaction", id, "commit"])).await.map(drop)
+    client.call(json!(["transaction", id, "commit", "t"])).await.map(drop)
 }
 
 async fn work(tab: &Tab, client: &Client, ledger: &Ledger, follows_tunnel: bool) {

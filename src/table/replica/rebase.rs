@@ -75,6 +75,9 @@ impl<S: Snapshot> View<S> {
 
     /// Takes the parcel's effect off its rows for good. Gives its operations.
     pub(super) async fn take_off(&mut self, rebase: &mut Rebase, parcel: &Parcel) -> Result<Vec<Operation>> {
+        if parcel.is_shown {
+            return Ok(Vec::new());
+        }
         let operations = parcel::operations(&rebase.table, &parcel.steps)?;
         for (key, _) in &operations {
             self.lift(rebase, keyspace::rest(key)).await?;

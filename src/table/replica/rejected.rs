@@ -9,7 +9,7 @@ use crate::model::access::Rights;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
 use crate::model::exchange::{Parcel, Rejection};
-use crate::model::{Error, Result};
+use crate::model::{Code, Error, Result};
 use crate::table::Sink;
 use crate::table::catalog::Table;
 use crate::table::engine::Engine;
@@ -39,20 +39,24 @@ impl<S: Snapshot> View<S> {
         describe(table, &parcel, error)
     }
 
-    async fn take_rejected(&mut self, table: &str, id: u64) -> Result<(Rc<Table>, Parcel)> {
+    async fn take_rejected(&mut self, table: &str, id: u64) -> Result<(Rc<Table>, Parcel, Error)> {
         let table = self.catalog.table(table)?;
         let (key, mut progress) = (Kind::Rejected.numbered(table.lineage, id), self.progress(&table).await?);
         let missing = || error!(InvalidArgument, "table {} has no rejected write {id}", quoted(&table.name));
-        let parcel = deserialize(&self.data.get(&key).await?.ok_or_else(missing)?, WHAT)?;
+        let (parcel, error) = deserialize(&self.data.get(&key).await?.ok_or_else(missing)?, WHAT)?;
         self.data.delete(&key);
         progress.rejected -= 1;
         self.save_progress(&table, &progress);
-        Ok((table, parcel))
+        Ok((table, parcel, error))
     }
 
     /// It keeps its stamp, so that the etags which later writes were conditioned on come back.
     async fn retry(&mut self, table: &str, id: u64) -> Result<()> {
-        let (table, mut parcel) = self.take_rejected(table, id).await?;
+        let (table, mut parcel, error) = self.take_rejected(table, id).await?;
+        parcel.is_shown = error.code() == Code::LostInRestore && !self.progress(&table).await?.is_live;
+        if parcel.is_shown {
+            return self.queue(&table, parcel, &[]).await;
+        }
         let mut renames = RenameMap::new();
         for &provisional in &parcel.mentions {
             renames.extend(

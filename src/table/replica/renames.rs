@@ -92,7 +92,7 @@ impl<S: Snapshot> View<S> {
             parcel.mentions.retain(|key| !renames.contains_key(key));
             self.save_parcel(&table, &parcel);
             for ((from, _), (to, _)) in before.into_iter().zip(parcel::operations(&table, &parcel.steps)?) {
-                if from == to {
+                if from == to || parcel.is_shown {
                     continue;
                 }
                 self.lift(rebase, keyspace::rest(&from)).await?;

@@ -28,7 +28,7 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8(bytes.to_vec()).unwrap()
 }
 
-fn unpack(value: Value<'_>) -> Json {
+pub fn unpack(value: Value<'_>) -> Json {
     match value {
         Value::Bool(flag) => flag.into(),
         Value::String(bytes) => text(bytes).into(),
@@ -49,12 +49,13 @@ fn key_of(row: &Row<'_>) -> Map<String, Json> {
 struct Collected(Vec<Json>);
 
 impl Sink for Collected {
-    fn row(&mut self, row: Option<&Row<'_>>, _: bool) -> Result<()> {
+    fn row(&mut self, row: Option<&Row<'_>>, with_meta: bool) -> Result<()> {
         let mut object = row.map(key_of);
         if let (Some(row), Some(object)) = (row, &mut object) {
             row.each_cell(|column, value| {
                 assert!(object.insert(text(column.name), unpack(value.value())).is_none())
             })?;
+            object.extend(with_meta.then(|| ("$etag".to_owned(), row.etag().text().into())));
         }
         self.0.push(object.into());
         Ok(())
@@ -86,7 +87,7 @@ impl Sink for Collected {
 }
 
 #[derive(Clone)]
-pub struct Client(Engine<Lsm>);
+pub struct Client(pub Engine<Lsm>);
 
 impl Client {
     pub async fn open(disk: &Rc<Disk>, tab: &Rc<Tab>, config: Config) -> Result<Self> {

@@ -42,6 +42,12 @@ impl Disk {
         Lsm::open(connection, tab.clone(), config).await
     }
 
+    /// As it is at this moment, like a snapshot of a file system.
+    pub fn copy(&self) -> Rc<Self> {
+        let records = MemoryRecords { journal: self.records.journal.clone(), blocks: self.records.blocks.clone() };
+        Rc::new(Self { records, ..Self::default() })
+    }
+
     pub fn block_bytes(&self) -> usize {
         self.records.blocks.borrow().values().map(Vec::len).sum()
     }

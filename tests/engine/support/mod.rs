@@ -2,7 +2,7 @@ mod client;
 mod disk;
 mod world;
 
-pub use client::{Client, pack};
+pub use client::{Client, pack, unpack};
 pub use disk::{Disk, Faults};
 use tabletide::kv::lsm::Config;
 pub use world::{Tab, World};

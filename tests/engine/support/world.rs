@@ -63,6 +63,7 @@ impl World {
             frozen_until: Cell::new(0),
             lag_millis: Cell::new(0.0),
             wall_clock: Cell::new(None),
+            skew: Cell::new(0),
         })
     }
 
@@ -109,6 +110,7 @@ pub struct Tab {
     pub lag_millis: Cell<f64>,
     /// Set to stop the wall clock.
     pub wall_clock: Cell<Option<i64>>,
+    pub skew: Cell<i64>,
 }
 
 impl Tab {
@@ -135,7 +137,7 @@ impl Tab {
 
 impl Runtime for Tab {
     fn now(&self) -> i64 {
-        self.wall_clock.get().unwrap_or(START_TIME + self.uptime() as i64)
+        self.wall_clock.get().unwrap_or(START_TIME + self.skew.get() + self.uptime() as i64)
     }
 
     fn uptime(&self) -> f64 {
