@@ -1,133 +1,173 @@
-// The page: buttons, progress and results.
+// The page: a panel for each device.
 
-import { deleteFlights, loadFlights, openFlights, queryFlights, readProgress } from "./flights.js";
+import { add, describe, openDevice, remove, rename, startSync, tick, visit } from "./jobs.js";
 
-const PAGE_SIZE = 15;
+/** @typedef {import("./jobs.js").Job} Job */
 
-/** @type {(id: string) => HTMLElement} */
-const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-/** @type {(value: number) => string} */
-const format = (value) => value.toLocaleString("en-US");
-const form = /** @type {HTMLFormElement} */ (element("query"));
+const STATES = {
+  connecting: "Connecting",
+  syncing: "Syncing",
+  idle: "In sync",
+  offline: "No connection",
+  needsAuth: "No valid token",
+  error: "Failed",
+  stopped: "Stopped",
+};
 
-/** @type {import("./flights.js").Database} */
-let db;
-/** @type {import("tabletide").Query<import("./flights.js").Flight>} */
-let query;
-/** The token of each page reached so far. @type {(string | undefined)[]} */
-let tokens = [];
-let pageIndex = 0;
-let pageCount = 1;
-let lastAction = Promise.resolve();
+/** @type {(parent: ParentNode, selector: string) => HTMLElement} */
+const find = (parent, selector) => /** @type {HTMLElement} */ (parent.querySelector(selector));
+/** @type {(parent: ParentNode, name: string) => HTMLInputElement} */
+const control = (parent, name) => /** @type {HTMLInputElement} */ (find(parent, `[name="${name}"]`));
 
 /**
- * Runs actions one at a time, so that a slow answer cannot overwrite a later one.
- * @param {() => Promise<void>} action
- * @returns {void}
+ * @param {string} id Of a template.
+ * @returns {HTMLElement}
  */
-function act(action) {
-  lastAction = lastAction
-    .then(() => {
-      element("error").textContent = "";
-      return action();
-    })
-    .catch((error) => {
-      // Another tab has deleted the data.
-      if (error.code !== "Closed") throw error;
-      return start();
-    })
-    .catch((error) => {
-      element("error").textContent = error.message;
+function copyOf(id) {
+  const { content } = /** @type {HTMLTemplateElement} */ (document.getElementById(id));
+  return /** @type {HTMLElement} */ (document.importNode(content, true).firstElementChild);
+}
+
+/**
+ * Shows items in a list whose order never changes. An item keeps its element, and so the keyboard's focus.
+ * @template {{ id: string | number }} T
+ * @param {HTMLElement} list
+ * @param {HTMLElement} heir Gets the focus of an item that goes.
+ * @param {(item: T) => { element: HTMLElement, update?: (item: T) => void }} create
+ * @returns {(items: T[]) => void}
+ */
+function listView(list, heir, create) {
+  /** @type {Map<string | number, ReturnType<typeof create>>} */
+  const views = new Map();
+  return (items) => {
+    const ids = new Set(items.map(({ id }) => id));
+    for (const [id, { element }] of views) {
+      if (ids.has(id)) continue;
+      if (element.contains(document.activeElement)) heir.focus();
+      element.remove();
+      views.delete(id);
+    }
+    items.forEach((item, at) => {
+      const view = views.get(item.id) ?? create(item);
+      if (!views.has(item.id)) list.insertBefore(view.element, list.children[at] ?? null);
+      views.set(item.id, view);
+      view.update?.(item);
     });
+  };
 }
 
+/** @typedef {(work: Promise<unknown>) => Promise<unknown>} Report Shows the error, if there is one. */
+
 /**
- * A disabled button would drop the keyboard's focus, so it goes to `heir`.
- * @param {string} id
- * @param {boolean} isEnabled
- * @param {HTMLElement} heir
- * @returns {void}
+ * @param {import("./jobs.js").Jobs} jobs
+ * @param {Job} job
+ * @param {Report} report
+ * @returns {{ element: HTMLElement, update: (job: Job) => void }}
  */
-function enable(id, isEnabled, heir) {
-  if (!isEnabled && document.activeElement === element(id)) heir.focus();
-  element(id).toggleAttribute("disabled", !isEnabled);
+function jobView(jobs, job, report) {
+  const element = copyOf("job");
+  const [done, title, visits, cross] = ["done", "title", "visit", "delete"].map((name) =>
+    control(element, name),
+  );
+  /** The job as it was when the typing began. @type {Job | undefined} */
+  let edited;
+  /** @type {(latest: Job) => void} */
+  const update = (latest) => {
+    job = latest;
+    done.checked = job.done;
+    if (!edited) title.value = job.title;
+    visits.textContent = `${job.visits} ${job.visits === 1 ? "visit" : "visits"} +`;
+    done.ariaLabel = `Done: ${job.title}`;
+    visits.ariaLabel = `${visits.textContent} 1: ${job.title}`;
+    cross.ariaLabel = `Delete: ${job.title}`;
+  };
+  /** @type {(shouldSave: boolean) => void} */
+  const endEdit = (shouldSave) => {
+    const [before, text] = [edited, title.value.trim()];
+    edited = undefined;
+    if (!shouldSave || !before || !text || text === before.title) return update(job);
+    report(rename(jobs, before, text).catch((error) => (update(job), Promise.reject(error))));
+  };
+  title.addEventListener("input", () => (edited ??= job));
+  title.addEventListener("blur", () => edited && endEdit(true));
+  title.addEventListener("keydown", ({ key, isComposing }) => {
+    if (edited && !isComposing && (key === "Enter" || key === "Escape")) endEdit(key === "Enter");
+  });
+  done.addEventListener("change", () => report(tick(jobs, job, done.checked)));
+  visits.addEventListener("click", () => report(visit(jobs, job)));
+  cross.addEventListener("click", () => report(remove(jobs, job)));
+  return { element, update };
 }
 
 /**
- * @param {import("./flights.js").Progress} progress
- * @returns {void}
+ * @param {import("tabletide").RejectedWrite} write
+ * @param {Report} report
+ * @returns {{ element: HTMLElement }}
  */
-function showProgress({ stored, total }) {
-  Object.assign(element("progress"), { max: total || 1, value: stored });
-  element("stored").textContent = total
-    ? `${format(stored)} of ${format(total)} flights stored`
-    : "No flights stored";
-  enable("load", total === 0 || stored < total, form.origin);
+function rejectionView(write, report) {
+  const element = copyOf("rejection");
+  find(element, "strong").textContent = `${describe(write)} was rejected:`;
+  find(element, "span").textContent = write.error.message;
+  control(element, "retry").addEventListener("click", () => report(write.retry()));
+  control(element, "discard").addEventListener("click", () => report(write.discard()));
+  return { element };
 }
 
 /**
- * @param {import("./flights.js").Flight} flight
- * @returns {HTMLTableRowElement}
- */
-function tableRow({ date, origin, destination, delay, distance }) {
-  const row = document.createElement("tr");
-  const time = date.toISOString().slice(0, 16).replace("T", " ");
-  for (const text of [time, origin, destination, format(delay), format(distance)])
-    row.insertCell().textContent = text;
-  return row;
-}
-
-/**
- * @param {number} index
+ * @param {HTMLElement} panel
+ * @param {Report} report
  * @returns {Promise<void>}
  */
-async function showPage(index) {
-  if (index < 0 || (index > 0 && !tokens[index])) return;
-  const { rows, token } = await query.page({ size: PAGE_SIZE, token: tokens[index] });
-  pageIndex = index;
-  tokens[index + 1] = token;
-  element("rows").replaceChildren(...rows.map(tableRow));
-  element("page").textContent = `Page ${format(index + 1)} of ${format(pageCount)}`;
-  const results = /** @type {HTMLElement} */ (document.querySelector(".scroll"));
-  enable("previous", index > 0, results);
-  enable("next", token !== undefined, results);
+async function runDevice(panel, report) {
+  const { db, jobs, url } = await openDevice(panel.id);
+  const [offline, readOnly, input] = ["offline", "readOnly", "new"].map((name) => control(panel, name));
+  const showJobs = listView(find(panel, ".jobs"), input, (job) => jobView(jobs, job, report));
+  const showRejected = listView(find(panel, ".rejected"), input, (write) => rejectionView(write, report));
+  /** @type {import("tabletide").Sync} */
+  let sync;
+
+  const showStatus = () => {
+    const { state, pending, lastError } = sync.status;
+    const line = find(panel, ".status");
+    const cause = lastError && !offline.checked ? ` (${lastError.message})` : "";
+    line.textContent = `${offline.checked ? "Offline" : STATES[state]} · ${pending} pending${cause}`;
+    line.dataset.state = offline.checked ? "offline" : state;
+    sync.rejected().then(showRejected, (error) => report(Promise.reject(error)));
+  };
+  const restart = () => {
+    sync = startSync(db, { url, isOffline: offline.checked, isReadOnly: readOnly.checked });
+    sync.on("status", showStatus);
+    sync.on("rejected", showStatus);
+  };
+  restart();
+  for (const toggle of [offline, readOnly]) toggle.addEventListener("change", restart);
+
+  jobs.query().watch(
+    (rows) => {
+      showJobs(rows);
+      find(panel, ".empty").hidden = rows.length > 0;
+    },
+    (error) => report(Promise.reject(error)),
+  );
+  find(panel, "form").addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (input.value.trim()) report(add(jobs, input.value.trim()));
+    input.value = "";
+  });
 }
 
-/** @returns {Promise<void>} */
-async function search() {
-  const fields = /** @type {import("./flights.js").Search} */ (Object.fromEntries(new FormData(form)));
-  query = queryFlights(db, fields);
-  tokens = [];
-  const started = performance.now();
-  const count = await query.count();
-  pageCount = Math.max(1, Math.ceil(count / PAGE_SIZE));
-  await showPage(0);
-  const time = (performance.now() - started).toFixed(1);
-  const plan = Object.entries(await query.explain());
-  element("summary").textContent = `${format(count)} ${count === 1 ? "flight" : "flights"} in ${time} ms`;
-  element("plan").textContent = plan.map(([name, value]) => `${name}: ${value}`).join(", ");
+for (const name of ["Phone", "Tablet"]) {
+  const panel = Object.assign(copyOf("device"), { id: name.toLowerCase(), ariaLabel: name });
+  const [form, alert] = [find(panel, "form"), find(panel, ".error")];
+  /** @type {Report} */
+  const report = (work) =>
+    work.then(
+      () => (alert.textContent = ""),
+      (error) => (alert.textContent = error.message),
+    );
+  find(panel, "h2").textContent = name;
+  find(document, "#devices").append(panel);
+  // Until it has its listener, the form would load another page.
+  form.inert = true;
+  report(runDevice(panel, report).then(() => (form.inert = false)));
 }
-
-/** @returns {Promise<void>} */
-async function load() {
-  await loadFlights(db, showProgress);
-  await search();
-}
-
-/** @returns {Promise<void>} */
-async function start() {
-  db = await openFlights();
-  const progress = await readProgress(db);
-  showProgress(progress);
-  await (progress.stored < progress.total ? load() : search());
-}
-
-element("load").addEventListener("click", () => act(load));
-element("delete").addEventListener("click", () => act(() => deleteFlights().then(start)));
-element("previous").addEventListener("click", () => act(() => showPage(pageIndex - 1)));
-element("next").addEventListener("click", () => act(() => showPage(pageIndex + 1)));
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  act(db ? search : start);
-});
-act(start);

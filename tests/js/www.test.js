@@ -1,4 +1,4 @@
-// The demo page, as `npm start` serves it.
+// The demo's two pages, as `npm start` serves them.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -17,10 +17,23 @@ const profile = new Profile();
 after(() => profile.remove());
 
 /** Each test has its own port, and so its own storage. */
+async function demo(t) {
+  const { url, server, close } = await serveDemo({ port: "0" });
+  t.after(async () => {
+    await Promise.all(
+      profile.context
+        ?.pages()
+        .filter((page) => page.url().startsWith(url))
+        .map((page) => page.close()) ?? [],
+    );
+    await close();
+    await server.remove();
+  });
+  return { url, server };
+}
+
 async function visit(t) {
-  const { url, close } = await serveDemo("0");
-  t.after(close);
-  const page = await profile.tab(url);
+  const page = await profile.tab(`${(await demo(t)).url}/flights/`);
   await shows(page, "#summary", /^0 flights/);
   return page;
 }
@@ -33,10 +46,142 @@ async function load(page) {
   await shows(page, "#summary", /^20,000 flights/);
 }
 
+async function devices(t) {
+  const { url, server } = await demo(t);
+  const page = await profile.tab(url);
+  const [phone, tablet] = ["Phone", "Tablet"].map((name) => page.getByRole("region", { name }));
+  for (const device of [phone, tablet]) await shows(device, ".status", "In sync · 0 pending");
+  return { page, server, phone, tablet };
+}
+
+const toggle = (device, name) => device.getByRole("switch", { name }).click();
+const button = (device, name) => device.getByRole("button", { name });
+const hasJob = (device, title, checked = false) =>
+  device.getByRole("checkbox", { name: `Done: ${title}`, exact: true, checked }).waitFor();
+
+async function enter(device, label, text) {
+  await device.getByLabel(label).fill(text);
+  await device.getByLabel(label).press("Enter");
+}
+
+test("adds, ticks, renames, counts and deletes by keyboard alone, and the other device follows", async (t) => {
+  const { page, phone, tablet } = await devices(t);
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
+  await press("Tab", "Tab", "Tab", ..."Pump", "Enter");
+  await hasJob(tablet, "Pump");
+  await press("Tab", "Tab", "Space");
+  await hasJob(tablet, "Pump", true);
+  await press("Tab", ..."Oops", "Escape", "End", ..."s", "Enter");
+  await hasJob(tablet, "Pumps", true);
+  await press("Tab", "Enter", "Enter");
+  await shows(tablet, "button", "2 visits");
+  await press("Tab", "Enter");
+  await shows(tablet, ".empty", "No jobs");
+  await phone.getByLabel("New job").and(page.locator(":focus")).waitFor();
+});
+
+test("queues writes while offline and over a reload, and merges them", async (t) => {
+  const { page, phone, tablet } = await devices(t);
+  await enter(phone, "New job", "Valve");
+  await hasJob(tablet, "Valve");
+  for (const device of [phone, tablet]) {
+    await shows(device, ".status", "In sync · 0 pending");
+    await toggle(device, "Offline");
+    await button(device, "visit").click();
+  }
+  await phone.getByLabel("Done").check();
+  await enter(tablet, "Title", "Valve 12");
+  for (const device of [phone, tablet]) await shows(device, ".status", "Offline · 2 pending");
+  await toggle(phone, "Offline");
+  await shows(phone, ".status", "In sync · 0 pending");
+  await hasJob(phone, "Valve", true);
+  await hasJob(tablet, "Valve 12", false);
+  await page.reload();
+  for (const device of [phone, tablet]) {
+    await hasJob(device, "Valve 12", true);
+    await shows(device, "button", "2 visits");
+  }
+});
+
+test("shows rejected writes, to retry or discard, and stored markup as text", async (t) => {
+  const { page, phone, tablet } = await devices(t);
+  const title = '<b title="x">Pump</b>';
+  await toggle(phone, "Read-only");
+  await enter(phone, "New job", title);
+  await shows(phone, ".rejected li", `Adding “${title}” was rejected: adding a row needs the permission a`);
+  await shows(phone, ".empty", "No jobs");
+  await toggle(phone, "Read-only");
+  await button(phone, "Retry").click();
+  await hasJob(tablet, title);
+  await phone.locator(".rejected li").waitFor({ state: "detached" });
+  assert.deepEqual(
+    [await tablet.getByLabel("Title", { exact: true }).inputValue(), await page.locator("b").count()],
+    [title, 0],
+  );
+
+  await toggle(tablet, "Offline");
+  await enter(tablet, /^Title$/, "Late");
+  await enter(phone, /^Title$/, "Early");
+  await hasJob(phone, "Early");
+  await shows(phone, ".status", "In sync · 0 pending");
+  await toggle(tablet, "Offline");
+  await shows(tablet, ".rejected li", "Renaming to “Late” was rejected");
+  await hasJob(tablet, "Early");
+  await button(tablet, "Retry").click();
+  await shows(tablet, ".error", /\w/);
+  await button(tablet, "Discard").click();
+  await tablet.locator(".rejected li").waitFor({ state: "detached" });
+});
+
+test("keeps what is being typed when the other device changes the job", async (t) => {
+  const { phone, tablet } = await devices(t);
+  await enter(phone, "New job", "Valve");
+  await hasJob(tablet, "Valve");
+  await phone.getByLabel("Title").fill("Half a tit");
+  await button(tablet, "visit").dispatchEvent("click");
+  await shows(phone, "button", "1 visit");
+  await phone.page().keyboard.type("le\n");
+  await hasJob(tablet, "Half a title");
+});
+
+test("works while the server is down, and catches up", async (t) => {
+  const { server, phone, tablet } = await devices(t);
+  await server.stop("SIGKILL");
+  await enter(phone, "New job", "Survey");
+  await shows(phone, ".status", "No connection · 1 pending");
+  await hasJob(phone, "Survey");
+  await server.start();
+  await hasJob(tablet, "Survey");
+});
+
+test("gives tokens for one partition, and lets only its own origin call the server", async (t) => {
+  const { url, server } = await demo(t);
+  const token = new URLSearchParams(await (await fetch(`${url}/api/token`)).text());
+  assert.deepEqual(
+    ["tn", "spk", "epk"].map((name) => token.get(name)),
+    ["jobs", "north", "north"],
+  );
+  const allowed = async (origin) =>
+    (await fetch(new URL("/_health", server.url), { headers: { origin } })).headers.has(
+      "access-control-allow-origin",
+    );
+  const origins = [url, url.replace("127.0.0.1", "localhost"), "http://127.0.0.1"];
+  assert.deepEqual(await Promise.all(origins.map(allowed)), [true, true, false]);
+});
+
+test("links each page to the other", async (t) => {
+  const { page, phone } = await devices(t);
+  await page.getByRole("link", { name: "flights" }).click();
+  await shows(page, "#summary", /^0 flights/);
+  await page.getByRole("link", { name: "two devices" }).click();
+  await shows(phone, ".status", "In sync");
+});
+
 test("loads, filters, orders and pages by keyboard alone", async (t) => {
   const page = await visit(t);
-  await page.keyboard.press("Tab");
-  await page.keyboard.press("Enter");
+  for (const key of ["Tab", "Tab", "Enter"]) await page.keyboard.press(key);
   await shows(page, "#summary", /^20,000 flights in [\d.]+ ms$/);
   // From, To, delay, distance, order, and then the button.
   for (const text of ["", "sfo", "10", "500", "Most delay"]) {
@@ -119,8 +264,7 @@ test("shows stored markup as text", async (t) => {
 });
 
 test("says why it cannot use a port", async (t) => {
-  const { url, close } = await serveDemo("0");
-  t.after(close);
+  const { url } = await demo(t);
   for (const [PORT, message] of [
     [new URL(url).port, /^Port \d+ is taken/],
     ["http", /^PORT must be a number/],

@@ -1,4 +1,4 @@
-// All of the demo's use of Tabletide.
+// All of this page's use of Tabletide.
 
 import { deleteDatabase, open } from "tabletide";
 
@@ -50,7 +50,7 @@ export async function readProgress(db) {
  * @returns {Promise<void>}
  */
 export async function loadFlights(db, onProgress) {
-  const response = await fetch(`data/${FILE}`);
+  const response = await fetch(`../data/${FILE}`);
   if (!response.ok) throw new Error(`${FILE} could not be fetched: the server answered ${response.status}`);
   /** @type {(Omit<Flight, "id" | "date"> & { date: string })[]} */
   const source = await response.json();
