@@ -1,6 +1,6 @@
 // Runs the peers side by side in Chromium, round by round, and prints the medians as Markdown.
 //
-//   npm run bench -- [store] [model] [scale] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
+//   npm run bench -- [store] [model] [scale] [sync] [server] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
 
 import { readdirSync, statSync } from "node:fs";
 import { cpus } from "node:os";
@@ -10,30 +10,10 @@ import { parseArgs } from "node:util";
 import { Profile } from "../pkg-scripts/chromium.js";
 import { serve } from "../pkg-scripts/serve.js";
 import { root } from "../pkg-scripts/setup.js";
+import { againstBestPeer, report } from "./report.js";
+import { benchServer } from "./server.js";
+import { benchSync } from "./sync.js";
 
-const LABELS = {
-  load: "load, 1,000 rows a call",
-  serialPuts: "300 puts, one after another",
-  burst: "2,000 puts at once",
-  open: "load code, open, first get",
-  coldGets: "2,000 random gets after open",
-  warmGets: "the same gets again",
-  ranges: "100 ranges of 100 rows",
-  index: "300 index look-ups",
-  filter: "unindexed filter, 1% match",
-  all: "all rows",
-  disk: "on disk, MB",
-  conditional: "2,000 conditional updates at once",
-  counters: "2,000 increments at once",
-  live: "write to live-query callback",
-  liveAmongMany: "the same, with 1,000 other watchers",
-  tunnelFull: "tunnel, full phase",
-  tunnelChanges: "tunnel, incremental phase",
-  longestPause: "longest pause of the page while loading",
-  writeMemory: "WASM memory after loading, MB",
-  iterate: "iterate over all rows",
-  readMemory: "WASM memory after reading, MB",
-};
 /** A browser that has just started is still busy with itself. */
 const SETTLE_MS = 1500;
 
@@ -42,6 +22,7 @@ const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: { rounds: { ...text, default: "3" }, rows: text, "row-bytes": text, peers: text },
 });
+const rounds = Number(flags.rounds);
 const numbers = (flag, defaults) => flag?.split(",").map(Number) ?? defaults;
 const peers = (defaults) => defaults.filter((peer) => flags.peers?.split(",").includes(peer) ?? true);
 const server = await serve({
@@ -82,36 +63,10 @@ async function measure({ module, phases, peer, size }) {
   }
 }
 
-/**
- * @param {string} title
- * @param {Record<string, object>} columns What to measure under each heading.
- * @param {(figures: number[]) => string} [ratio]
- * @returns {Promise<void>}
- */
-async function table(title, columns, ratio) {
-  const runs = Object.values(columns).map(() => []);
-  for (let round = 0; round < Number(flags.rounds); round++) {
-    for (const [at, column] of Object.values(columns).entries()) runs[at].push(await measure(column));
-  }
-  const median = (rounds, name) =>
-    rounds.map((figures) => figures[name]).sort((a, b) => a - b)[rounds.length >> 1];
-  const format = (figure) =>
-    figure?.toLocaleString("en", { maximumFractionDigits: figure < 100 ? 1 : 0 }) ?? "";
-  const line = (cells) => console.log(`| ${cells.join(" | ")} |`);
-  const headings = [...Object.keys(columns), ...(ratio ? ["Best peer ÷ ours"] : [])];
-  console.log(`\n### ${title}\n`);
-  line(["Milliseconds", ...headings]);
-  line(["---", ...headings.map(() => "--:")]);
-  for (const name of Object.keys(runs[0][0])) {
-    const figures = runs.map((rounds) => median(rounds, name));
-    line([LABELS[name], ...figures.map(format), ...(ratio ? [ratio(figures)] : [])]);
-  }
-}
-
-/** @param {number[]} figures @returns {string} */
-function againstBestPeer([ours, ...others]) {
-  const best = Math.min(...others.filter((figure) => figure !== undefined));
-  return best < Infinity ? `${(best / ours).toFixed(1)}x` : "";
+/** @param {string} title @param {Record<string, object>} columns @param {(figures: number[]) => string} [ratio] @returns {Promise<void>} */
+function table(title, columns, ratio) {
+  const measures = Object.entries(columns).map(([heading, column]) => [heading, () => measure(column)]);
+  return report(title, Object.fromEntries(measures), { rounds, ratio });
 }
 
 const describe = ({ rows, rowBytes }) =>
@@ -147,6 +102,8 @@ const suites = {
       Object.fromEntries(sizes.map((rows) => [`${rows.toLocaleString("en")} rows`, column(rows)])),
     );
   },
+  sync: () => benchSync(server.url, { rounds, peers, rows: numbers(flags.rows, [100_000])[0] }),
+  server: () => benchServer({ rounds, peers, entities: numbers(flags.rows, [10_000, 5_000_000]) }),
 };
 
 console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of ${flags.rounds} rounds.`);

@@ -1,4 +1,4 @@
-// A static file server on loopback, for the demo page, the browser tests and the benchmarks.
+// A static file server on loopback, for the browser tests and the benchmarks.
 
 import { readFile, stat } from "node:fs/promises";
 import { createServer } from "node:http";

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh64::xxh64;
 
 use super::AccountKey;
-use super::sas::{Sas, parse_time};
+use super::sas::{Sas, parse_addresses, parse_time};
 use crate::model::Result;
 use crate::model::access::{Policy, Reach};
 use crate::{bail, error};
@@ -118,10 +118,9 @@ fn check_peer(sas: &Sas, peer: Peer) -> Result<()> {
         );
     }
     let Some(range) = sas.get("sip") else { return Ok(()) };
-    let (first, last) = range.split_once('-').unwrap_or((range, range));
     let address = peer.address.to_canonical();
-    match (first.parse::<IpAddr>(), last.parse::<IpAddr>()) {
-        (Ok(first), Ok(last)) if (first..=last).contains(&address) => Ok(()),
+    match parse_addresses(range) {
+        Some(range) if range.contains(&address) => Ok(()),
         _ => Err(error!(Forbidden, "the token is not for the address {address}")
             .known_as("AuthorizationSourceIPMismatch")),
     }

@@ -12,4 +12,4 @@ mod sas;
 pub use credential::{Account, Credential, Peer};
 pub use grant::Grant;
 pub use key::{AccountKey, DEV_ACCOUNT, DEV_KEY, shared_key_lite};
-pub use sas::{Terms, parse_time};
+pub use sas::{Terms, parse_instant, parse_time};

@@ -1,7 +1,11 @@
 //! Shared access signatures: their fields, what is signed of them, and how to mint one.
 
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
 use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::date;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use super::AccountKey;
@@ -72,10 +76,25 @@ impl Sas {
     }
 }
 
-/// A date, or a date and time in UTC, as milliseconds since 1970.
+/// A date, or a date and time, as nanoseconds since 1970. With no offset it is in UTC.
+pub fn parse_instant(text: &str) -> Option<i128> {
+    let pieces = Pieces::parse(text).ok()?;
+    let local = pieces
+        .date()
+        .to_datetime(pieces.time().unwrap_or_default())
+        .duration_since(date(1970, 1, 1).at(0, 0, 0, 0));
+    Some(local.as_nanos() - i128::from(pieces.to_numeric_offset().map_or(0, Offset::seconds)) * 1_000_000_000)
+}
+
+/// The same in milliseconds.
 pub fn parse_time(text: &str) -> Option<i64> {
-    let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    text.parse::<Timestamp>().ok().or_else(in_utc).map(Timestamp::as_millisecond)
+    parse_instant(text).map(|nanos| nanos.div_euclid(1_000_000) as i64)
+}
+
+/// An address, or the first and the last.
+pub fn parse_addresses(range: &str) -> Option<RangeInclusive<IpAddr>> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    Some(first.parse().ok()?..=last.parse().ok()?)
 }
 
 /// What a token is to allow. With no table it is for the account.
@@ -122,6 +141,9 @@ impl Terms {
         let bound = |name| options.is_given(name).then(|| bound(options.required(name))).transpose();
         let lifetime =
             options.parse("expiresInSeconds", |seconds| seconds.integer(1..=limits::LATEST_TIME / 1000))?;
+        if lifetime.is_some() && options.get("expiresOn").is_some() {
+            bail!(InvalidArgument, "a token takes expiresOn or expiresInSeconds, not both");
+        }
         let terms = Self {
             table: options.is_given("table").then(|| options.required("table").string()).transpose()?,
             resource_types: text("resourceTypes")?,
@@ -145,6 +167,9 @@ impl Terms {
     /// Gives the token: a query string with no `?`.
     pub fn sign(&self, account: &str, key: &AccountKey) -> Result<String> {
         self.check()?;
+        if account.is_empty() {
+            bail!(InvalidArgument, "account must not be empty");
+        }
         let time = |millis: &i64| match Timestamp::from_second(millis / 1000) {
             Ok(time) => Ok(time.to_string()),
             Err(_) => Err(error!(InvalidArgument, "a token's times must lie before the year 10000")),
@@ -186,6 +211,13 @@ impl Terms {
             bail!(
                 InvalidArgument,
                 "a token cannot have a table, key or policy that is empty or has a line break"
+            );
+        }
+        if self.ip_range.as_deref().is_some_and(|range| parse_addresses(range).is_none_or(|it| it.is_empty()))
+        {
+            bail!(
+                InvalidArgument,
+                "ipRange must be an address, or the first and the last with a hyphen between"
             );
         }
         let [start, end] = [&self.start_partition, &self.end_partition].map(|it| it.is_some());

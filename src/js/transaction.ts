@@ -58,7 +58,8 @@ export async function transact<R, T>(
   const outcome = turn
     .then(() => run.retry())
     .catch((error: unknown) => {
-      const message = "the transaction ran out of time, having met other writes to what it read";
+      const message =
+        "the transaction ran out of time, having met other writes to what it read, or lost its server";
       throw run.isLate(error) ? new TabletideError({ code: "Conflict", message, retryable: true }) : error;
     });
   const next: Promise<unknown> = turn

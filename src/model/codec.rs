@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::{DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Error, Result};
 
@@ -105,6 +106,42 @@ pub fn serialize(value: &impl Serialize) -> Vec<u8> {
 
 pub fn deserialize<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| Error::corrupt(&format!("{what} cannot be decoded")))
+}
+
+/// Reads a list from outside, and gives up at the first item that `is_wanted` refuses, given its
+/// position. A few bytes may stand for an item that takes far more memory.
+pub fn checked_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+    is_wanted: fn(usize, &T) -> bool,
+) -> std::result::Result<Vec<T>, D::Error> {
+    struct List<T>(fn(usize, &T) -> bool);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<Vec<T>, A::Error> {
+            let mut list = Vec::new();
+            while let Some(item) = items.next_element()? {
+                if !self.0(list.len(), &item) {
+                    return Err(serde::de::Error::custom("an item is past a limit"));
+                }
+                list.push(item);
+            }
+            Ok(list)
+        }
+    }
+
+    deserializer.deserialize_seq(List(is_wanted))
+}
+
+pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> std::result::Result<Vec<T>, D::Error> {
+    checked_list(deserializer, |at, _| at < super::limits::REQUEST_CALLS)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::filter::{Comparison, Filter, Predicate, Test};
 use super::pack::{Packer, Writer};
 use super::reply::Revision;
 use super::schema::{TableChange, TableSpec, TunnelSpec};
-use super::value::{Owned, Value};
+use super::value::{Owned, Packed, Value};
 use super::{Error, Result};
 
 #[derive(Debug)]
@@ -176,6 +176,8 @@ pub enum Answer {
     /// With no `size`, the engine picks one that suits the plan.
     Page {
         size: Option<u64>,
+        /// Ends a page of that size early.
+        bytes: Option<u64>,
         token: Option<String>,
     },
     Count,
@@ -245,6 +247,8 @@ pub struct VersionedValue {
     pub value: Owned,
 }
 
+pub type RowCheck = fn(&mut dyn Iterator<Item = (&[u8], Packed<'_>)>) -> Result<()>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Condition {
     pub exists: Option<bool>,
@@ -253,6 +257,8 @@ pub struct Condition {
     pub revision: Option<Revision>,
     /// With the value that it was parsed from.
     pub filter: Option<(Filter, Owned)>,
+    /// Judges the row that the write would leave: its key columns, and then the newest of the others.
+    pub outcome: Option<RowCheck>,
 }
 
 #[derive(Debug)]

@@ -4,10 +4,20 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::access::Stream;
+use super::codec::{checked_list, short_list};
 use super::key::KeyColumn;
 use super::schema::Settings;
 use super::value::Owned;
 use super::{Error, Result};
+
+/// Keys that a device assigns start here, so they sort after those that the server has.
+pub const FIRST_PROVISIONAL: i64 = 1 << 52;
+
+fn provisional_keys<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Vec<i64>, D::Error> {
+    checked_list(deserializer, |_, key| *key >= FIRST_PROVISIONAL)
+}
 
 /// A point in a server's history. Each start of the server begins a new epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,8 +54,10 @@ pub struct Parcel {
     /// A transaction's.
     pub partition: Option<Owned>,
     /// The provisional keys that the server is to replace.
+    #[serde(deserialize_with = "provisional_keys")]
     pub mints: Vec<i64>,
     /// The provisional keys that earlier parcels have to have minted.
+    #[serde(deserialize_with = "provisional_keys")]
     pub mentions: Vec<i64>,
     /// Sent without its steps, which something on the way refused for their size.
     pub is_withdrawn: bool,
@@ -56,11 +68,14 @@ pub struct Parcel {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub table: String,
+    #[serde(deserialize_with = "short_list")]
     pub key: Vec<KeyColumn>,
     /// The latest that the device has heard of.
     pub position: Option<Position>,
     /// Streams that the device wants news of, each with a number below which it has all verdicts.
+    #[serde(deserialize_with = "short_list")]
     pub streams: Vec<(Stream, u64)>,
+    #[serde(deserialize_with = "short_list")]
     pub parcels: Vec<Parcel>,
     pub pull: Option<Pull>,
 }

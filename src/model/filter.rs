@@ -7,6 +7,9 @@ use regex_lite::Regex;
 use super::order;
 use super::value::{Owned, Value};
 
+/// Stands for the time of a row's last write. No column has this name.
+pub const TIMESTAMP: &str = "";
+
 #[derive(Clone, Debug)]
 pub enum Filter {
     All(Vec<Filter>),
@@ -130,6 +133,8 @@ pub enum Predicate {
     Prefix(Owned),
     Exists(bool),
     Matches(Regex),
+    /// The value has one of these [`tag`](super::value::tag)s, for protocols that compare within a type only.
+    Tagged(&'static [u8]),
 }
 
 impl Predicate {
@@ -144,7 +149,7 @@ impl Predicate {
         match self {
             Self::Compare(_, operand) | Self::Prefix(operand) => std::slice::from_ref(operand),
             Self::In(operands) => operands,
-            Self::Exists(_) | Self::Matches(_) => &[],
+            Self::Exists(_) | Self::Matches(_) | Self::Tagged(_) => &[],
         }
     }
 
@@ -175,6 +180,7 @@ impl Predicate {
                 _ => false,
             },
             Self::Exists(wanted) => *wanted,
+            Self::Tagged(tags) => tags.contains(&value.tag()),
             Self::Matches(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
         }
     }

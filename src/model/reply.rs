@@ -7,7 +7,7 @@ use super::access::{CorsRule, Policy};
 use super::command::VersionedValue;
 use super::key::KeyColumn;
 use super::schema::{IndexSpec, Settings, TunnelSpec};
-use super::value::Owned;
+use super::value::{Owned, Value};
 
 #[derive(Debug)]
 pub enum Reply {
@@ -60,6 +60,10 @@ pub struct Written {
 pub struct Revision(pub i64);
 
 impl Revision {
+    pub fn time(self) -> Value<'static> {
+        Value::Date { millis: self.millis(), ticks: (self.0 % 1000 * 10) as u16 }
+    }
+
     pub fn millis(self) -> i64 {
         self.0 / 1000
     }

@@ -203,6 +203,26 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// All strings have [`tag::STRING`] here.
+    pub fn tag(self) -> u8 {
+        match self {
+            Self::Null => tag::NULL,
+            Self::Bool(flag) => tag::FALSE + u8::from(flag),
+            Self::Int32(_) => tag::INT32,
+            Self::Int64(_) => tag::INT64,
+            Self::Double(_) => tag::DOUBLE,
+            Self::Date { ticks, .. } => tag::DATE + u8::from(ticks > 0),
+            Self::Guid(_) => tag::GUID,
+            Self::String(_) => tag::STRING,
+            Self::Binary(_) => tag::BINARY,
+            Self::Array(_) => tag::ARRAY,
+            Self::Object(_) => tag::OBJECT,
+            Self::Absent => tag::ABSENT,
+            Self::Pattern(_) => tag::PATTERN,
+            Self::Refused(_) => tag::REFUSED,
+        }
+    }
+
     /// The value of any of the three numeric types, if it is exactly a whole number.
     pub fn as_integer(self) -> Option<i64> {
         match self {

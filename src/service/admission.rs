@@ -46,6 +46,12 @@ impl Share {
         let own = by_party.get(&self.party).map_or(more, |own| own + more);
         if own > 2 * self.pool.capacity.saturating_sub(*total + more) {
             let name = self.pool.name;
+            if 3 * (self.amount.load(Relaxed) + more) > 2 * self.pool.capacity {
+                return Err(error!(
+                    LimitExceeded,
+                    "the request or its answer takes more {name} than the server allows one"
+                ));
+            }
             return Err(
                 error!(Overloaded, "the server has no {name} to spare; try again shortly").known_as(name)
             );
@@ -81,15 +87,18 @@ impl Rate {
         Self { per_milli: f64::from(per_second) / 1000.0, paid_at: HashMap::new() }
     }
 
-    pub fn spend(&mut self, party: u64, amount: usize, uptime: f64) -> Result<()> {
-        let paid_at = self.paid_at.entry(party).or_default();
-        if *paid_at > uptime + 1000.0 {
+    pub fn check(&self, party: u64, uptime: f64) -> Result<()> {
+        if self.paid_at.get(&party).is_some_and(|paid_at| *paid_at > uptime + 1000.0) {
             return Err(
                 error!(Overloaded, "the partition is past its limit of operations a second").known_as("rate")
             );
         }
-        *paid_at = paid_at.max(uptime) + amount as f64 / self.per_milli;
         Ok(())
+    }
+
+    pub fn spend(&mut self, party: u64, amount: usize, uptime: f64) {
+        let paid_at = self.paid_at.entry(party).or_default();
+        *paid_at = paid_at.max(uptime) + amount as f64 / self.per_milli;
     }
 
     pub fn forget_idle(&mut self, uptime: f64) {
@@ -115,8 +124,9 @@ mod tests {
     #[test]
     fn a_rate_holds_one_party_to_its_limit() {
         let mut rate = Rate::new(100);
-        let granted = (0..10_000).filter(|&millis| rate.spend(1, 1, f64::from(millis)).is_ok()).count();
+        let is_granted = |&now: &f64| rate.check(1, now).map(|()| rate.spend(1, 1, now)).is_ok();
+        let granted = (0..10_000).map(f64::from).filter(is_granted).count();
         assert_eq!(granted, 1100);
-        assert!(rate.spend(2, 1, 9999.0).is_ok());
+        assert!(rate.check(2, 9999.0).is_ok());
     }
 }

@@ -10,17 +10,17 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::admission::Share;
 use super::front::Admitted;
-use super::load::Load;
+use super::load::{Load, parsed_bytes};
 use super::{Service, hashed};
 use crate::auth::Grant;
 use crate::kv::Store;
-use crate::model::access::{Caller, Receipt};
+use crate::model::access::{Caller, Receipt, Rights};
 use crate::model::command::{Command, TransactionStep, TunnelStep, WatchStep};
 use crate::model::pack::{Packer, Writer};
 use crate::model::reply::Reply;
 use crate::model::runtime::Pacer;
 use crate::model::value::{Packed, Value};
-use crate::model::{Result, limits, parse};
+use crate::model::{Code, Result, limits, parse};
 use crate::sync::wire::{self, Answer, Call, Calls, Lead};
 use crate::table::{Followed, Output};
 use crate::{bail, error};
@@ -45,7 +45,6 @@ pub fn meter(memory: &Arc<Share>) -> impl FnMut(usize) -> Result<()> + use<> {
     }
 }
 
-/// Parsing makes far more of a tiny item than it takes in a request, so those are counted first.
 fn count_items(packed: Packed<'_>, depth: usize) -> usize {
     match packed.value() {
         _ if depth == 0 => 1,
@@ -60,14 +59,10 @@ impl<S: Store> Service<S> {
         let Calls { stream, now, calls } = wire::decode(&body)?;
         drop(body);
         let items: usize = calls.iter().map(|call| count_items(Packed(&call.request), 2)).sum();
-        if calls.len() > limits::REQUEST_CALLS || items > limits::REQUEST_ITEMS {
-            bail!(
-                LimitExceeded,
-                "a request has at most {} calls, with 250,000 keys or rows",
-                limits::REQUEST_CALLS
-            );
+        if items > limits::REQUEST_ITEMS {
+            bail!(LimitExceeded, "a request has at most 250,000 keys, rows or operations");
         }
-        request.memory.grow(items * 256)?;
+        request.memory.grow(calls.iter().map(|call| parsed_bytes(Packed(&call.request))).sum())?;
         match (now, &self.set_time) {
             (Some(now @ 0..=limits::LATEST_TIME), Some(set_time)) => set_time(now),
             (Some(_), _) => {
@@ -91,20 +86,24 @@ impl<S: Store> Service<S> {
         let _turn = self.take_turn(&load)?;
         let unmetered = Rc::new(Cell::new(0));
         let answers = prepared.into_iter().map(async |(command, caller, call)| {
-            let answer = self.answer(request, command?, &caller, call).await?;
+            let answer = self.answer((request, &grant), command?, &caller, call).await?;
             unmetered.update(|bytes| bytes + answer.values.len().min(CHARGE_BYTES));
             if unmetered.get() > CHARGE_BYTES && stream.is_none() {
                 request.memory.grow(2 * unmetered.take())?;
             }
-            Ok(answer)
+            Ok::<_, crate::model::Error>(answer)
         });
         let answers: Vec<Result<Answer>> = match stream {
             // All are queued before any is awaited, so that they share a commit.
             Some(_) => join_all(answers).await,
             None => {
-                let (mut done, mut pacer) = (Vec::new(), Pacer::default());
+                let (mut done, mut pacer) = (Vec::<Result<Answer>>::new(), Pacer::default());
                 for answer in answers {
-                    done.push(answer.await);
+                    match answer.await {
+                        // Reads can all be made again, so the client may as well back off.
+                        Err(error) if error.code() == Code::Overloaded => return Err(error),
+                        answer => done.push(answer),
+                    }
                     pacer.pace(&*self.runtime).await;
                 }
                 done
@@ -116,7 +115,7 @@ impl<S: Store> Service<S> {
 
     async fn answer(
         &self,
-        request: &Admitted,
+        (request, grant): (&Admitted, &Grant<'_>),
         mut command: Command,
         caller: &Caller,
         call: &Call,
@@ -144,8 +143,15 @@ impl<S: Store> Service<S> {
                     .then(|| Lead { ticket, ..Lead::default() });
                 reply
             }
-            Command::Transaction { id, step, .. } => {
-                self.account_for(request, *id, step, call.request.len())?;
+            Command::Transaction { id, table, step } => {
+                let rights = grant.rights(table)?;
+                // What it has staged may no longer be allowed. Its client will run it again, and find out.
+                if self.transactions.borrow().get(id).is_some_and(|open| open.1 != rights) {
+                    let abort =
+                        Command::Transaction { id: *id, table: table.clone(), step: TransactionStep::Abort };
+                    self.execute(abort, &Caller::default(), &mut ()).await.ok();
+                }
+                self.account_for(request, (*id, rights), step, call.request.len())?;
                 self.execute(command, caller, &mut output).await?
             }
             _ => self.execute(command, caller, &mut output).await?,
@@ -154,14 +160,23 @@ impl<S: Store> Service<S> {
         Ok(Answer { values: output.tape.bytes.into(), extra, lead })
     }
 
-    fn account_for(&self, request: &Admitted, id: u64, step: &TransactionStep, bytes: usize) -> Result<()> {
+    fn account_for(
+        &self,
+        request: &Admitted,
+        (id, rights): (u64, Rights),
+        step: &TransactionStep,
+        bytes: usize,
+    ) -> Result<()> {
         let mut open = self.transactions.borrow_mut();
         match step {
             TransactionStep::Begin { .. } if !open.contains_key(&id) => {
-                open.insert(id, self.front.memory.take(request.credential.client, TRANSACTION_BYTES)?);
+                open.insert(
+                    id,
+                    (self.front.memory.take(request.credential.client, TRANSACTION_BYTES)?, rights),
+                );
             }
             TransactionStep::Commit | TransactionStep::Abort => drop(open.remove(&id)),
-            _ => open.get(&id).map_or(Ok(()), |memory| memory.grow(3 * bytes))?,
+            _ => open.get(&id).map_or(Ok(()), |(memory, _)| memory.grow(3 * bytes))?,
         }
         Ok(())
     }

@@ -1,15 +1,17 @@
 //! What is done for a request before and after its turn at the engine, on any thread: routing, CORS,
 //! its signature, and room for it in memory. None of that needs its body.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use http::header::{self, AsHeaderName};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 
 use super::admission::{Pool, Share};
+use super::azure;
 use super::metrics::Metrics;
 use crate::auth::{Account, Credential, Peer, cors};
 use crate::model::access::CorsRule;
@@ -19,6 +21,9 @@ use crate::{bail, error};
 
 /// What a request costs with no body: its head, its tasks and its connection's buffers.
 const REQUEST_BYTES: usize = 16 << 10;
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-ms-request-id");
+const CLIENT_REQUEST_ID: HeaderName = HeaderName::from_static("x-ms-client-request-id");
+const AZURE_VERSION: HeaderName = HeaderName::from_static("x-ms-version");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -26,7 +31,7 @@ pub enum Route {
     Health,
     Metrics,
     Native(wire::Route),
-    Other,
+    Azure { is_xml: bool },
 }
 
 impl Route {
@@ -36,7 +41,7 @@ impl Route {
             Self::Health => "health",
             Self::Metrics => "metrics",
             Self::Native(route) => route.path().trim_start_matches("/$tabletide/"),
-            Self::Other => "other",
+            Self::Azure { .. } => "azure",
         }
     }
 }
@@ -48,6 +53,8 @@ pub struct Front {
     rules: RwLock<Vec<CorsRule>>,
     pub(super) memory: Arc<Pool>,
     pub(super) metrics: Metrics,
+    requests: AtomicU64,
+    start: u64,
 }
 
 /// A request whose signature holds, and that has room.
@@ -74,7 +81,7 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
 pub const TEXT: &str = "text/plain; charset=utf-8";
 
 impl Front {
-    pub fn new(account: Account, cors_origins: Vec<String>, memory_bytes: usize) -> Arc<Self> {
+    pub fn new(account: Account, cors_origins: Vec<String>, memory_bytes: usize, now: i64) -> Arc<Self> {
         let fixed_rules: Vec<_> =
             Some(cors_origins).filter(|it| !it.is_empty()).map(CorsRule::admitting).into_iter().collect();
         Arc::new(Self {
@@ -83,6 +90,8 @@ impl Front {
             fixed_rules,
             memory: Pool::new("memory", memory_bytes),
             metrics: Metrics::default(),
+            requests: AtomicU64::new(0),
+            start: now as u64,
         })
     }
 
@@ -106,7 +115,12 @@ impl Front {
             (&Method::GET | &Method::HEAD, "/_health", _) => Route::Health,
             (&Method::GET, "/_metrics", _) => Route::Metrics,
             (&Method::POST, _, Some(route)) => Route::Native(route),
-            _ => Route::Other,
+            _ => Route::Azure {
+                is_xml: head
+                    .uri
+                    .query()
+                    .is_some_and(|query| query.split('&').any(|it| it.starts_with("comp="))),
+            },
         }
     }
 
@@ -123,8 +137,27 @@ impl Front {
         Ok(Admitted { head, route, peer, memory, credential, account })
     }
 
-    pub fn refuse(&self, _route: Route, error: &Error) -> Response<Bytes> {
+    /// Counts up from a number that is different at each start.
+    pub(super) fn request_id(&self) -> String {
+        uuid::Uuid::from_u64_pair(self.requests.fetch_add(1, Relaxed).swap_bytes(), self.start).to_string()
+    }
+
+    pub fn refuse(&self, route: Route, error: &Error, now: i64) -> Response<Bytes> {
         self.metrics.count(error);
+        let mut response = match route {
+            Route::Azure { is_xml } => {
+                let id = self.request_id();
+                let mut response = azure::render_fault(error, None, is_xml, &id, now);
+                response.headers_mut().extend(HeaderValue::try_from(id).ok().map(|id| (REQUEST_ID, id)));
+                response
+            }
+            _ => Self::refuse_natively(error),
+        };
+        response.extensions_mut().insert(error.code());
+        response
+    }
+
+    fn refuse_natively(error: &Error) -> Response<Bytes> {
         let status = match error.code() {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::Forbidden => StatusCode::FORBIDDEN,
@@ -137,9 +170,7 @@ impl Front {
             Code::Corrupt | Code::OutcomeUnknown | Code::QuotaExceeded => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
-        let mut response = respond(status, TEXT, wire::refusal_text(error));
-        response.extensions_mut().insert(error.code());
-        response
+        respond(status, TEXT, wire::refusal_text(error))
     }
 
     pub fn preflight(&self, head: &Parts) -> Response<Bytes> {
@@ -184,6 +215,17 @@ impl Front {
         if status == StatusCode::SERVICE_UNAVAILABLE {
             headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
+        if let Route::Azure { .. } = visit.route {
+            if !headers.contains_key(REQUEST_ID) {
+                headers.extend(HeaderValue::try_from(self.request_id()).ok().map(|id| (REQUEST_ID, id)));
+            }
+            headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+            headers.insert(
+                AZURE_VERSION,
+                visit.version.clone().unwrap_or(HeaderValue::from_static(azure::VERSION)),
+            );
+            headers.extend(visit.client_request_id.clone().map(|id| (CLIENT_REQUEST_ID, id)));
+        }
         if visit.route != Route::Preflight {
             self.add_cors_headers(visit, headers);
         }
@@ -223,11 +265,15 @@ pub struct Visit {
     peer: Peer,
     method: Method,
     origin: Option<HeaderValue>,
+    version: Option<HeaderValue>,
+    client_request_id: Option<HeaderValue>,
 }
 
 impl Visit {
     pub fn new(head: &Parts, route: Route, peer: Peer) -> Self {
-        Self { route, peer, method: head.method.clone(), origin: head.headers.get(header::ORIGIN).cloned() }
+        let [origin, version, client_request_id] =
+            [header::ORIGIN, AZURE_VERSION, CLIENT_REQUEST_ID].map(|name| head.headers.get(name).cloned());
+        Self { route, peer, method: head.method.clone(), origin, version, client_request_id }
     }
 }
 
@@ -251,7 +297,14 @@ pub(super) fn authenticate(account: &Account, head: &Parts, peer: Peer, now: i64
     let component = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
         .find(|(name, _)| name == "comp");
     let component = component.map_or(String::new(), |(_, value)| format!("?comp={value}"));
-    let text = format!("{start}{date}\n/{}{}{component}", account.name, head.uri.path());
+    let (name, path) = (&account.name, head.uri.path());
+    // Python signs first, and then puts the replica's name before the account's.
+    let unmarked =
+        path.strip_prefix('/').and_then(|rest| rest.strip_prefix(name)?.strip_prefix("-secondary"));
+    let path = unmarked
+        .filter(|rest| rest.strip_prefix('/').is_some_and(|rest| rest.split('/').next() == Some(name)))
+        .unwrap_or(path);
+    let text = format!("{start}{date}\n/{name}{path}{component}");
     let since_1970 =
         httpdate::parse_http_date(date).ok().and_then(|date| date.duration_since(UNIX_EPOCH).ok());
     account.check_key(proof, &text, since_1970.map(|time| time.as_millis() as i64), now)

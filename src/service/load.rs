@@ -10,7 +10,7 @@ use crate::kv::Store;
 use crate::model::access::Caller;
 use crate::model::command::{Command, Read, TransactionStep, WatchStep, Write};
 use crate::model::filter::Filter;
-use crate::model::value::Owned;
+use crate::model::value::{Owned, Packed, Value};
 use crate::model::{Result, exchange, limits, parse};
 use crate::table::Engine;
 
@@ -18,6 +18,20 @@ use crate::table::Engine;
 const SCAN: usize = 64;
 /// No request counts for more in the queue, or the largest could never be admitted.
 const MOST_OPERATIONS: usize = 4096;
+
+/// Roughly what parsing makes of a request, which for tiny items is far more than they took in it.
+pub fn parsed_bytes(packed: Packed<'_>) -> usize {
+    fn within(packed: Packed<'_>, depth: usize) -> usize {
+        match packed.value() {
+            Value::Array(items) if depth > 0 => items.map(|item| 96 + within(item, depth - 1)).sum(),
+            Value::Object(fields) if depth > 0 => {
+                fields.map(|(_, field)| 24 + within(field, depth - 1)).sum()
+            }
+            _ => 0,
+        }
+    }
+    within(packed, limits::REQUEST_NESTING)
+}
 
 #[derive(Default)]
 pub struct Load(HashMap<u64, usize>);
@@ -105,10 +119,12 @@ impl<S: Store> Service<S> {
     pub(super) fn take_turn(&self, load: &Load) -> Result<Vec<Share>> {
         let (total, uptime) = (load.0.values().sum::<usize>(), self.runtime.uptime());
         let most = MOST_OPERATIONS.min(self.queue.capacity / 8).max(1);
-        let take = |(&party, &operations): (&u64, &usize)| {
-            let share = self.queue.take(party, operations * most.min(total) / total.max(1))?;
-            self.rate.borrow_mut().spend(party, operations, uptime).map(|()| share)
-        };
-        load.0.iter().map(take).collect()
+        let (mut rate, mut shares) = (self.rate.borrow_mut(), Vec::new());
+        for (&party, &operations) in &load.0 {
+            rate.check(party, uptime)?;
+            shares.push(self.queue.take(party, operations * most.min(total) / total.max(1))?);
+        }
+        load.0.iter().for_each(|(&party, &operations)| rate.spend(party, operations, uptime));
+        Ok(shares)
     }
 }

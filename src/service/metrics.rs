@@ -1,4 +1,4 @@
-//! What Prometheus scrapes. Its library does not escape label values, so text from users is escaped here.
+//! What Prometheus scrapes.
 
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
@@ -42,13 +42,12 @@ impl Default for Metrics {
 
 fn label(value: Value<'_>) -> String {
     use base64::Engine;
-    let text = match value {
+    match value {
         Value::Binary(bytes) => base64::engine::general_purpose::STANDARD.encode(bytes),
         other => {
             other.as_integer().map_or(other.as_str().unwrap_or_default().to_owned(), |it| it.to_string())
         }
-    };
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+    }
 }
 
 impl Metrics {

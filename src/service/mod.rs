@@ -4,6 +4,7 @@
 //! the body and hands both to the [`Service`], on the engine's thread.
 
 mod admission;
+pub mod azure;
 mod calls;
 mod front;
 mod load;
@@ -26,16 +27,15 @@ pub use self::front::{Admitted, Front, Route, TEXT, Visit, respond, text_of};
 use self::load::Load;
 use crate::auth::{Account, Credential, Grant};
 use crate::kv::Store;
-use crate::model::access::{Caller, Stream};
+use crate::model::Result;
+use crate::model::access::{Caller, Rights, Stream};
 use crate::model::command::{Command, SchemaChange};
 use crate::model::exchange;
 use crate::model::reply::Reply;
 use crate::model::runtime::{Runtime, Task, boxed};
 use crate::model::schema::TableSpec;
-use crate::model::{Result, limits};
 use crate::sync::wire;
 use crate::table::{Engine, Sink};
-use crate::{bail, error};
 
 pub struct Options {
     /// Are declared at the start.
@@ -66,8 +66,8 @@ pub struct Service<S: Store> {
     set_time: Option<Box<dyn Fn(i64)>>,
     queue: Arc<Pool>,
     rate: RefCell<Rate>,
-    /// The memory that each open transaction holds.
-    transactions: RefCell<HashMap<u64, Share>>,
+    /// The memory that each open transaction holds, and the rights that it began with.
+    transactions: RefCell<HashMap<u64, (Share, Rights)>>,
     /// Has every waiting request look at its credential again, and at whether to give up.
     unsettled: Notify,
     is_draining: Cell<bool>,
@@ -121,9 +121,10 @@ impl<S: Store> Service<S> {
             Route::Native(wire::Route::Sync) => boxed(self.exchange(&request, body)).await.map(native),
             Route::Native(wire::Route::Wait) => boxed(self.wait(&request, body, abandoned)).await.map(native),
             Route::Metrics => self.metrics(&request),
-            _ => Err(error!(InvalidArgument, "there is no such route")),
+            _ => boxed(self.speak_azure(&request, &body)).await,
         };
-        let response = response.unwrap_or_else(|error| self.front.refuse(request.route, &error));
+        let response =
+            response.unwrap_or_else(|error| self.front.refuse(request.route, &error, self.runtime.now()));
         response.map(|body| Bytes::from_owner(Held(body, request.memory)))
     }
 
@@ -171,9 +172,9 @@ impl<S: Store> Service<S> {
         let mut request: exchange::Request = wire::decode(&body)?;
         drop(body);
         let (rights, mut load) = (grant.rights(&request.table)?, Load::default());
-        if request.parcels.len().max(request.streams.len()) > limits::REQUEST_CALLS {
-            bail!(LimitExceeded, "a request has at most {} writes", limits::REQUEST_CALLS);
-        }
+        admitted
+            .memory
+            .grow(request.parcels.iter().map(|parcel| load::parsed_bytes(parcel.steps.packed())).sum())?;
         load.add_exchange(&self.engine, &request, &grant.caller())?;
         let _turn = self.take_turn(&load)?;
         if let Some(pull) = &request.pull {

@@ -9,12 +9,11 @@ use tokio::sync::Notify;
 use super::Service;
 use super::front::{Admitted, authenticate};
 use crate::auth::Credential;
-use crate::bail;
 use crate::kv::Store;
+use crate::model::Result;
 use crate::model::exchange::Ticket;
 use crate::model::runtime::{Task, either};
-use crate::model::{Result, limits};
-use crate::sync::wire::{self, Heard, Topic, WAIT_MILLIS};
+use crate::sync::wire::{self, Heard, Topic, Topics, WAIT_MILLIS};
 use crate::table::Bell;
 
 impl<S: Store> Service<S> {
@@ -24,11 +23,8 @@ impl<S: Store> Service<S> {
         body: Bytes,
         abandoned: Task<'_, ()>,
     ) -> Result<Vec<u8>> {
-        let topics: Vec<Topic> = wire::decode(&body)?;
+        let Topics(topics) = wire::decode(&body)?;
         drop(body);
-        if topics.len() > limits::REQUEST_CALLS {
-            bail!(LimitExceeded, "a client can wait for at most {} things", limits::REQUEST_CALLS);
-        }
         request.memory.grow(topics.len() * 1024)?;
         let (wake, present) = (Rc::<Notify>::default(), self.engine.ticket().await?);
         let mut patience = WAIT_MILLIS;

@@ -31,6 +31,14 @@ enum Message {
     Ask,
     Lead(Rank, Health),
     Resign,
+    Nudge,
+    News(Vec<News>),
+}
+
+/// What a message leaves for the syncer to do.
+pub enum Heard {
+    Nothing,
+    Nudge,
     News(Vec<News>),
 }
 
@@ -66,6 +74,12 @@ impl Election {
         }
     }
 
+    pub fn nudge_leader(&self) {
+        if !self.is_leader() {
+            self.send(&Message::Nudge);
+        }
+    }
+
     pub fn spread(&self, news: &[News]) {
         self.send(&Message::News(news.to_vec()));
     }
@@ -98,7 +112,7 @@ impl Election {
         self.tabs.listen(None);
     }
 
-    pub fn hear(&self, message: &[u8]) -> Vec<News> {
+    pub fn hear(&self, message: &[u8]) -> Heard {
         match wire::decode(message) {
             Ok(Message::Lead(rank, health)) if !self.is_leader() || rank > self.rank.get() => {
                 self.highest_term.update(|term| term.max(rank.0));
@@ -108,9 +122,10 @@ impl Election {
             }
             Ok(Message::Ask | Message::Lead(..)) => self.proclaim(),
             Ok(Message::Resign) if !self.is_leader() => self.take_over(),
-            Ok(Message::News(news)) => return news,
+            Ok(Message::News(news)) => return Heard::News(news),
+            Ok(Message::Nudge) if self.is_leader() => return Heard::Nudge,
             _ => {}
         }
-        Vec::new()
+        Heard::Nothing
     }
 }

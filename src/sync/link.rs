@@ -1,11 +1,12 @@
 //! One attempt at one request.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 
 use super::wire::{self, Route};
 use crate::auth::{AccountKey, shared_key_lite};
@@ -14,6 +15,8 @@ use crate::model::runtime::{Runtime, Task, unless};
 use crate::model::{Code, Error, Result};
 use crate::{bail, error};
 
+/// With the listener's, this leaves a page two of its six HTTP/1.1 connections to the host.
+const EXCHANGES_AT_ONCE: usize = 3;
 const PATIENCE_MILLIS: f64 = 60_000.0;
 /// A large body gets time for at least this rate.
 const SLOWEST_BYTES_PER_MILLI: f64 = 20.0;
@@ -67,6 +70,7 @@ pub type Attempt<T> = std::result::Result<T, Failure>;
 pub struct Link {
     url: String,
     network: Rc<dyn Network>,
+    exchanges: Semaphore,
     pub(super) runtime: Rc<dyn Runtime>,
 }
 
@@ -85,7 +89,12 @@ impl Link {
                 quoted(url)
             );
         }
-        Ok(Rc::new(Self { url: url.trim_end_matches('/').to_owned(), network, runtime }))
+        Ok(Rc::new(Self {
+            url: url.trim_end_matches('/').to_owned(),
+            network,
+            exchanges: Semaphore::new(EXCHANGES_AT_ONCE),
+            runtime,
+        }))
     }
 
     fn headers(&self, url: &str, proof: &Proof) -> Vec<(&'static str, String)> {
@@ -106,6 +115,7 @@ impl Link {
         proof: &Proof,
         body: Bytes,
     ) -> Attempt<T> {
+        let _turn = if route == Route::Sync { self.exchanges.acquire().await.ok() } else { None };
         let body = self.send(route, proof, body).await?;
         wire::decode(&body).map_err(|_| {
             in_doubt(error!(Unreachable, "what answers at {} is not a Tabletide server", self.url))
@@ -162,15 +172,26 @@ pub struct Wallet {
     table: String,
     tokens: Option<Rc<dyn Tokens>>,
     proof: RefCell<Option<Proof>>,
+    is_untried: Cell<bool>,
 }
 
 impl Wallet {
     pub fn new(table: &str, tokens: Rc<dyn Tokens>) -> Self {
-        Self { table: table.to_owned(), tokens: Some(tokens), proof: RefCell::default() }
+        Self {
+            table: table.to_owned(),
+            tokens: Some(tokens),
+            proof: RefCell::default(),
+            is_untried: Cell::default(),
+        }
     }
 
     pub fn holding(proof: Proof) -> Self {
-        Self { table: String::new(), tokens: None, proof: RefCell::new(Some(proof)) }
+        Self {
+            table: String::new(),
+            tokens: None,
+            proof: RefCell::new(Some(proof)),
+            is_untried: Cell::default(),
+        }
     }
 
     pub(super) fn last(&self) -> Option<Proof> {
@@ -187,6 +208,15 @@ impl Wallet {
         Ok(self.proof.borrow_mut().insert(Proof::Token(token.trim().to_owned())).clone())
     }
 
+    pub(super) async fn proof(&self, link: &Link) -> Result<Proof> {
+        match (self.last(), &self.tokens) {
+            (None, Some(tokens)) => {
+                self.fetch(&**tokens, &*link.runtime).await.inspect(|_| self.is_untried.set(true))
+            }
+            (proof, _) => proof.ok_or_else(|| error!(Unauthenticated, "there is no token")),
+        }
+    }
+
     /// Posts with the token that it has, and if the server refuses that, once more with a new one.
     pub(super) async fn post<T: DeserializeOwned>(
         &self,
@@ -199,13 +229,10 @@ impl Wallet {
                 .as_ref()
                 .is_err_and(|it| matches!(it.error.code(), Code::Unauthenticated | Code::Forbidden))
         };
-        let mut known = self.last();
         loop {
-            let is_new = known.is_none();
-            let proof = match (known.take(), &self.tokens) {
-                (None, Some(tokens)) => self.fetch(&**tokens, &*link.runtime).await?,
-                (proof, _) => proof.ok_or_else(|| error!(Unauthenticated, "there is no token"))?,
-            };
+            let is_new = self.is_untried.take() || self.last().is_none();
+            let proof = self.proof(link).await?;
+            self.is_untried.set(false);
             let attempt = link.post(route, &proof, body.clone()).await;
             if !is_refused(&attempt) || self.tokens.is_none() {
                 return attempt;

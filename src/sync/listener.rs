@@ -10,7 +10,7 @@ use std::rc::Rc;
 use tokio::sync::Notify;
 
 use super::link::{Attempt, Link, Proof};
-use super::wire::{self, Heard, Route, Topic};
+use super::wire::{self, Heard, Route, Topic, Topics};
 use crate::model::Result;
 use crate::model::exchange::Ticket;
 use crate::model::runtime::{boxed, unless};
@@ -113,7 +113,7 @@ impl Listener {
             partition: slot.partition.clone(),
             since: slot.since.get(),
         };
-        let body = wire::encode(&slots.iter().map(topic).collect::<Vec<_>>());
+        let body = wire::encode(&Topics(slots.iter().map(topic).collect()));
         self.link.post(Route::Wait, &slots[0].proof, body.into()).await
     }
 

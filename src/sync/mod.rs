@@ -12,6 +12,7 @@ mod status;
 mod syncer;
 pub mod wire;
 
+pub use backoff::Backoff;
 pub use election::Tabs;
 pub use link::{HttpRequest, HttpResponse, Link, Network, Proof, Tokens, Wallet};
 pub use remote::Remote;

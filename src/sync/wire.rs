@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, value::StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::model::access::Stream;
-use crate::model::codec::serialize;
+use crate::model::codec::{serialize, short_list};
 use crate::model::exchange::Ticket;
 use crate::model::value::Owned;
 use crate::model::{Code, Error, Result};
@@ -25,7 +25,7 @@ pub enum Route {
     /// [`Calls`], answered with a `Vec<Result<Answer>>`.
     Call,
     Sync,
-    /// A `Vec<Topic>`, answered with a `Vec<Result<Heard>>`.
+    /// [`Topics`], answered with a `Vec<Result<Heard>>`.
     Wait,
 }
 
@@ -49,6 +49,7 @@ pub struct Calls {
     pub stream: Option<Stream>,
     /// Sets a test server's clock.
     pub now: Option<i64>,
+    #[serde(deserialize_with = "short_list")]
     pub calls: Vec<Call>,
 }
 
@@ -79,6 +80,9 @@ pub struct Lead {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Topics(#[serde(deserialize_with = "short_list")] pub Vec<Topic>);
+
+#[derive(Serialize, Deserialize)]
 pub struct Topic {
     pub table: String,
     /// In the place of the request's own.
@@ -102,7 +106,10 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     match body.split_first() {
         Some((&VERSION, message)) => match postcard::take_from_bytes(message) {
             Ok((message, [])) => Ok(message),
-            _ => bail!(InvalidArgument, "the body is malformed, or nested too deeply"),
+            _ => bail!(
+                InvalidArgument,
+                "the body is malformed, nested too deeply, or has a list of over 4,096 calls, writes or topics"
+            ),
         },
         _ => bail!(InvalidArgument, "the body is not in version {VERSION} of Tabletide's protocol"),
     }

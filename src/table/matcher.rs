@@ -4,7 +4,7 @@ use super::catalog::Table;
 use super::record::Column;
 use super::row::Row;
 use crate::model::codec::compare;
-use crate::model::filter::{Filter, Test};
+use crate::model::filter::{Filter, TIMESTAMP, Test};
 use crate::model::value::Value;
 use crate::model::{key, order};
 
@@ -45,6 +45,7 @@ pub enum Matcher<'a> {
     Test(Source<'a>, &'a Test),
     /// A test of equality, with the bytes that a value of the operand's type must have.
     Equals(Column<'a>, &'a Test, &'a [u8]),
+    Timestamp(&'a Test),
 }
 
 impl<'a> Matcher<'a> {
@@ -53,6 +54,7 @@ impl<'a> Matcher<'a> {
             Filter::All(filters) => Self::all(table, &mut filters.iter()),
             Filter::Any(filters) => Self::Any(filters.iter().map(|each| Self::new(table, each)).collect()),
             Filter::Not(filter) => Self::Not(Box::new(Self::new(table, filter))),
+            Filter::Test(test) if test.column == TIMESTAMP => Self::Timestamp(test),
             Filter::Test(test) => match (Source::of(table, &test.column), test.sole_encoding()) {
                 (Source::Cell(column), Some(encoding)) => Self::Equals(column, test, encoding),
                 (source, _) => Self::Test(source, test),
@@ -83,7 +85,10 @@ impl<'a> Matcher<'a> {
             (Self::All(all), _) => all.iter().all(|each| each.matches(row)),
             (Self::Any(any), _) => any.iter().any(|each| each.matches(row)),
             (Self::Not(inner), _) => !inner.matches(row),
-            (Self::Test(_, test) | Self::Equals(_, test, _), None) => test.accepts_missing(),
+            (Self::Test(_, test) | Self::Equals(_, test, _) | Self::Timestamp(test), None) => {
+                test.accepts_missing()
+            }
+            (Self::Timestamp(test), Some(row)) => test.accepts(row.revision().time()),
             (&Self::Test(source, test), Some(row)) => passes(test, source, row),
             (&Self::Equals(column, test, _), Some(row)) => passes(test, Source::Cell(column), row),
         }

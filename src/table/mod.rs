@@ -11,6 +11,7 @@ mod catalog;
 mod chores;
 mod copy;
 mod dictionary;
+mod digest;
 mod engine;
 mod feed;
 mod index;

@@ -1,8 +1,7 @@
 //! The steps of a parcel: how a device writes them down, and how they are run again.
 //!
 //! A transaction's reads are among its steps, each with a digest of what it gave. Running the steps
-//! in order thus tells whether the callback would have done the same on other data. Digests cover
-//! values and not etags or versions, which differ between a device and its server.
+//! in order thus tells whether the callback would have done the same on other data.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,16 +9,17 @@ use std::rc::Rc;
 use xxhash_rust::xxh64::xxh64;
 
 use super::catalog::Table;
+use super::digest::Digest;
 use super::keyspace;
 use super::read::row_key;
-use super::row::{Row, key_object};
+use super::row::key_object;
 use super::traffic::TableTraffic;
 use super::view::View;
-use super::write::{Applied, FIRST_PROVISIONAL};
-use super::{Change, Sink};
+use super::write::Applied;
 use crate::kv::Snapshot;
 use crate::model::access::Rights;
 use crate::model::command::{Action, Answer, Command, Operation, Read, Write};
+use crate::model::exchange::FIRST_PROVISIONAL;
 use crate::model::pack::{Packer, Writer};
 use crate::model::reply::Reply;
 use crate::model::value::{Owned, Packed, Value};
@@ -72,7 +72,7 @@ impl Script {
             );
         }
         let digest = view.digest_of(table, &call, partition).await?;
-        self.steps.packed(Owned::array([Value::Int64(digest as i64).into(), call]).packed());
+        self.steps.packed(Owned::array([digest.pack(), call]).packed());
         self.reads += 1;
         Ok(())
     }
@@ -167,10 +167,7 @@ pub fn rename_steps(
     out.open_array();
     for step in steps.items() {
         if is_read(&step) {
-            out.list(step.items().enumerate(), |out, (at, part)| match at {
-                0 => out.packed(part.packed()),
-                _ => rename_numbers(part.packed(), rename, out),
-            });
+            rename_numbers(step.packed(), rename, &mut out);
             continue;
         }
         let mut operation = parse::operation(&step)?;
@@ -200,35 +197,15 @@ fn rename_numbers(packed: Packed<'_>, rename: &mut dyn FnMut(i64) -> Option<i64>
     }
 }
 
-/// Sums up rows in any order, leaving out their automatic keys, which the server may have changed.
-struct Digest(u64, Option<usize>);
-
-impl Sink for Digest {
-    fn row(&mut self, row: Option<&Row<'_>>, _: bool) -> Result<()> {
-        let Some(row) = row else { return Ok(()) };
-        let parts = row.key_parts().enumerate().filter(|(at, _)| Some(*at) != self.1);
-        let mut sum = parts.fold(0, |hash, (_, (_, part))| xxh64(part, hash));
-        row.each_cell(|column, value| sum = sum.wrapping_add(xxh64(value.0, xxh64(column.name, 0))))?;
-        self.0 = self.0.wrapping_add(xxh64(&sum.to_le_bytes(), 0));
-        Ok(())
-    }
-
-    fn change(&mut self, _: &Change<'_>) -> Result<()> {
-        Ok(())
-    }
-
-    fn reset(&mut self) {
-        self.0 = 0;
-    }
-}
-
 impl<S: Snapshot> View<S> {
-    async fn digest_of(&self, table: &Table, call: &Owned, partition: &Owned) -> Result<u64> {
+    async fn digest_of(&self, table: &Table, call: &Owned, partition: &Owned) -> Result<Digest> {
         let mut read = match parse::command(&call.0)? {
             Command::Read { read, .. } if !matches!(read, Read::SplitPoints { .. }) => read,
             _ => bail!(InvalidArgument, "a transaction has a step that is neither a read nor a write"),
         };
+        let mut is_ordered = true;
         if let Read::Query { query, answer } = &mut read {
+            is_ordered = !query.order.is_empty();
             query.require_equal(&table.key[0].name, partition);
             // Tokens and indexes belong to one database. Without them the query depends on no less.
             if query.index.take().is_some() {
@@ -237,12 +214,13 @@ impl<S: Snapshot> View<S> {
             *answer =
                 if matches!(answer, Answer::Count | Answer::Explain) { Answer::Count } else { Answer::Rows };
         }
-        let mut digest = Digest(0, table.automatic_position());
-        Ok(match self.read(table, &read, &mut digest, &TableTraffic::default()).await? {
-            Reply::Count(count) => count,
-            Reply::History(cells) => cells.iter().fold(0, |hash, cell| xxh64(&cell.value.0, hash)),
-            _ => digest.0,
-        })
+        let mut digest = Digest::new(table, is_ordered);
+        match self.read(table, &read, &mut digest, &TableTraffic::default()).await? {
+            Reply::Count(count) => digest.add(count),
+            Reply::History(cells) => cells.iter().for_each(|cell| digest.add(xxh64(&cell.value.0, 0))),
+            _ => {}
+        }
+        Ok(digest)
     }
 
     /// Runs steps under the view's signer. On failure the caller has to undo what was staged.
@@ -266,8 +244,7 @@ impl<S: Snapshot> View<S> {
                 else {
                     bail!(InvalidArgument, "a transaction's read is malformed");
                 };
-                if digest.value().as_integer() != Some(self.digest_of(&table, &call, partition).await? as i64)
-                {
+                if !self.digest_of(&table, &call, partition).await?.matches(&digest) {
                     return Err(error!(Conflict, "another write changed what the transaction had read"));
                 }
             }

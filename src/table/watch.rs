@@ -40,6 +40,8 @@ pub struct Watchers {
     /// By the start of the row keys that they watch: a table's prefix, or one partition's.
     by_scope: RefCell<HashMap<Vec<u8>, Vec<Rc<Watcher>>>>,
     is_polling: Cell<bool>,
+    /// The last look for other tabs' commits met an error that will not pass.
+    pub has_failed: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -312,10 +314,12 @@ impl<S: Store> Engine<S> {
     }
 
     pub(super) async fn catch_up_for_watchers(&self) {
-        if self.is_watched()
-            && let Err(error) = self.store.refresh().await
-            && error.code() != crate::model::Code::StorageUnavailable
-        {
+        let failure = if self.is_watched() { self.store.refresh().await.err() } else { None };
+        self.watchers
+            .has_failed
+            .set(failure.is_some_and(|error| error.code() != crate::model::Code::StorageUnavailable));
+        if self.watchers.has_failed.get() {
+            self.bells.note_writes(None);
             // Each watcher then meets the error itself, and reports it.
             for watcher in self.watchers.by_id.borrow().values() {
                 watcher.last.take();

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 
+use super::copy::Copy;
 use super::folder::{Folder, random_key};
 use super::runtime::wall_clock;
 use super::serve::Serve;
@@ -20,6 +21,8 @@ enum Cli {
     Sas(Sas),
     /// Prints the account's name and its two keys, as JSON
     Keys(Keys),
+    /// Copies tables between two endpoints of Azure's table protocol
+    Copy(Copy),
 }
 
 #[derive(clap::Args)]
@@ -147,6 +150,7 @@ pub fn main() -> ExitCode {
         Cli::Serve(serve) => serve.run(),
         Cli::Sas(sas) => sas.run(),
         Cli::Keys(keys) => keys.run(),
+        Cli::Copy(copy) => copy.run(),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

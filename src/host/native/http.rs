@@ -1,6 +1,7 @@
 //! Takes one request from axum, through the front, to the engine's thread and back.
 
 use std::io::Read;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -47,7 +48,7 @@ impl Handler {
         if outcome.is_err() {
             discard(body).await;
         }
-        let mut response = outcome.unwrap_or_else(|error| self.front.refuse(route, &error));
+        let mut response = outcome.unwrap_or_else(|error| self.front.refuse(route, &error, wall_clock()));
         self.front.conclude(&visit, &mut response, started.elapsed().as_secs_f64());
         response.map(Body::from)
     }
@@ -87,7 +88,8 @@ fn stopping() -> Error {
 
 fn check_size(bytes: usize) -> Result<()> {
     if bytes > limits::REQUEST_BYTES {
-        bail!(LimitExceeded, "a request's body takes at most 32 MiB, also once decompressed");
+        let error = error!(LimitExceeded, "a request's body takes at most 32 MiB, also once decompressed");
+        return Err(error.known_as("RequestBodyTooLarge"));
     }
     Ok(())
 }
@@ -137,8 +139,12 @@ fn forwarded(head: &Parts, peer: Peer) -> Peer {
     let last = |name| {
         head.headers.get_all(name).iter().next_back()?.to_str().ok()?.rsplit(',').next().map(str::trim)
     };
+    // Some proxies add the port. What is no address must not pass for the proxy's own.
+    let parse = |text: &str| {
+        text.parse().or(text.parse::<SocketAddr>().map(|it| it.ip())).unwrap_or(Ipv6Addr::UNSPECIFIED.into())
+    };
     Peer {
-        address: last("x-forwarded-for").and_then(|address| address.parse().ok()).unwrap_or(peer.address),
+        address: last("x-forwarded-for").map_or(peer.address, parse),
         is_secure: last("x-forwarded-proto").map_or(peer.is_secure, |protocol| protocol == "https"),
     }
 }

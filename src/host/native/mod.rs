@@ -1,6 +1,7 @@
 //! The `tabletide` binary: the server, and the tools that go with it.
 
 mod cli;
+mod copy;
 mod folder;
 mod http;
 mod listen;

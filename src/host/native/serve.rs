@@ -12,6 +12,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use super::folder::{Folder, Keys};
 use super::http::Handler;
 use super::listen;
+use super::runtime::wall_clock;
 use super::worker::{self, Mailbox, Message, Setup};
 use crate::auth::{DEV_ACCOUNT, DEV_KEY};
 use crate::model::parse;
@@ -61,10 +62,10 @@ pub struct Serve {
     #[arg(long, value_name = "MIB", default_value_t = 512, value_parser = clap::value_parser!(u64).range(1..1 << 24))]
     request_memory: u64,
     /// The operations that may be waiting
-    #[arg(long, value_name = "N", default_value_t = Options::default().queue_operations)]
-    queue: usize,
+    #[arg(long, value_name = "N", default_value_t = Options::default().queue_operations as u32, value_parser = clap::value_parser!(u32).range(8..))]
+    queue: u32,
     /// The operations a second on one partition
-    #[arg(long, value_name = "N", default_value_t = Options::default().partition_operations_per_second)]
+    #[arg(long, value_name = "N", default_value_t = Options::default().partition_operations_per_second, value_parser = clap::value_parser!(u32).range(1..))]
     partition_rate: u32,
     /// error, warn, info, or debug for every request
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -146,14 +147,15 @@ impl Serve {
             true => Keys { account: DEV_ACCOUNT.to_owned(), keys: [DEV_KEY; 2].map(String::from) },
             false => folder.keys_or_new(self.account.as_deref())?,
         };
-        let front = Front::new(keys.account()?, self.cors_origin, (self.request_memory * MIB) as usize);
+        let front =
+            Front::new(keys.account()?, self.cors_origin, (self.request_memory * MIB) as usize, wall_clock());
         let is_healthy = Arc::new(AtomicBool::new(true));
         let (mailbox, engine) = worker::start(Setup {
             path: folder.tables(),
             cache_bytes: self.cache * MIB,
             tables,
-            queue_operations: self.queue.clamp(8, 1 << 30),
-            partition_rate: self.partition_rate.max(1),
+            queue_operations: self.queue as usize,
+            partition_rate: self.partition_rate,
             has_test_clock: self.test_clock,
             front: front.clone(),
             is_healthy: is_healthy.clone(),

@@ -71,6 +71,7 @@ fn page(arguments: &mut Arguments<'_>) -> Result<Answer> {
     let options = arguments.take("page").options(&["size", "token"])?;
     Ok(Answer::Page {
         size: options.parse("size", |size| Ok(size.count(1)? as u64))?,
+        bytes: None,
         token: options.parse("token", Input::string)?,
     })
 }

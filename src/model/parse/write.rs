@@ -97,7 +97,7 @@ fn condition(options: Options<'_>) -> Result<Option<Box<Condition>>> {
     let etag = options.parse("ifMatch", Input::string)?;
     let filter = options.parse("if", |input| Ok((filter(input)?, input.owned())))?;
     let is_given = exists.is_some() || etag.is_some() || filter.is_some();
-    Ok(is_given.then(|| Box::new(Condition { exists, etag, revision: None, filter })))
+    Ok(is_given.then(|| Box::new(Condition { exists, etag, filter, ..Condition::default() })))
 }
 
 fn update(changes: Options<'_>) -> Result<Update> {

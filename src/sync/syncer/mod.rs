@@ -5,10 +5,10 @@ mod shuttle;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
 use self::shuttle::Shuttle;
-use super::election::{ASK_MILLIS, Election, Tabs};
+use super::election::{ASK_MILLIS, Election, Heard, Tabs};
 use super::link::{Link, Tokens};
 use super::listener::Listener;
 use super::status::{Health, Progress, State, Status, Update};
@@ -18,16 +18,12 @@ use crate::model::runtime::{boxed, either};
 use crate::model::{Code, Error, Result};
 use crate::table::{Backlog, Engine, News};
 
-/// With the listener's, this leaves a page two of its six HTTP/1.1 connections to the host.
-const EXCHANGES_AT_ONCE: usize = 3;
-
 pub struct Syncer<S: Store> {
     engine: Engine<S>,
     link: Rc<Link>,
     tokens: Rc<dyn Tokens>,
     listener: Rc<Listener>,
     election: Election,
-    exchanges: Semaphore,
     shuttles: RefCell<Vec<Rc<Shuttle>>>,
     /// Why it has stopped.
     ending: RefCell<Option<Error>>,
@@ -50,7 +46,6 @@ impl<S: Store> Syncer<S> {
             listener: Listener::new(link.clone()),
             link,
             election: Election::new(tabs.clone(), &*runtime),
-            exchanges: Semaphore::new(EXCHANGES_AT_ONCE),
             shuttles,
             ending,
             stopped,
@@ -88,6 +83,11 @@ impl<S: Store> Syncer<S> {
             first_failure =
                 first_failure.and(outcome.await.unwrap_or(Ok(())).map_err(|failure| failure.error));
         }
+        if first_failure.is_ok() && !self.election.is_leader() {
+            // The leader may still be sitting out a failure that has passed.
+            self.election.health.replace(self.own_health());
+            self.nudge();
+        }
         first_failure
     }
 
@@ -105,6 +105,7 @@ impl<S: Store> Syncer<S> {
 
     /// The network may be back: cuts short any pause that the server has not asked for.
     pub fn nudge(&self) {
+        self.election.nudge_leader();
         self.shuttles.borrow().iter().for_each(|shuttle| shuttle.nudge());
     }
 
@@ -142,8 +143,11 @@ impl<S: Store> Syncer<S> {
     }
 
     fn hear(&self, message: &[u8]) {
-        let news = self.election.hear(message);
-        self.news.borrow_mut().extend(news);
+        match self.election.hear(message) {
+            Heard::News(news) => self.news.borrow_mut().extend(news),
+            Heard::Nudge => self.nudge(),
+            Heard::Nothing => {}
+        }
         self.wake_all();
     }
 
@@ -198,16 +202,21 @@ impl<S: Store> Syncer<S> {
         }
     }
 
+    fn own_health(&self) -> Health {
+        let mut sum = Health { state: State::Idle, ..Health::default() };
+        for health in self.shuttles.borrow().iter().map(|shuttle| shuttle.health.borrow()) {
+            if health.state > sum.state {
+                (sum.state, sum.last_error) = (health.state, health.last_error.clone());
+            }
+            sum.schema_differences.extend_from_slice(&health.schema_differences);
+        }
+        sum
+    }
+
     fn publish(&self) {
         if self.election.is_leader() && self.is_surveyed.get() {
-            let mut sum = Health { state: State::Idle, ..Health::default() };
-            for health in self.shuttles.borrow().iter().map(|shuttle| shuttle.health.borrow()) {
-                if health.state > sum.state {
-                    (sum.state, sum.last_error) = (health.state, health.last_error.clone());
-                }
-                sum.schema_differences.extend_from_slice(&health.schema_differences);
-            }
-            if self.election.health.replace(sum.clone()) != sum {
+            let health = self.own_health();
+            if self.election.health.replace(health.clone()) != health {
                 self.election.proclaim();
             }
         }

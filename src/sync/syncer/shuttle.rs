@@ -192,7 +192,8 @@ impl<S: Store> Syncer<S> {
 
     /// Gives whether that was all.
     async fn exchange(&self, shuttle: &Shuttle) -> Attempt<bool> {
-        let _permit = self.exchanges.acquire().await;
+        // The app may take long over a token, and the request should be made of what is there by then.
+        unless(self.until_stopped(), shuttle.wallet.proof(&self.link)).await.transpose()?;
         self.check_running()?;
         let mut outgoing = self.engine.outgoing(shuttle.id, shuttle.bytes.get()).await?;
         let parcels = &mut outgoing.request.parcels;

@@ -90,13 +90,13 @@ impl<S: Snapshot> Walk<'_, S> {
     async fn page(
         &self,
         query: &Query,
-        size: Option<u64>,
+        (size, bytes): (Option<u64>, Option<u64>),
         cursor: Option<Cursor>,
         sink: &mut dyn Sink,
     ) -> Result<(u64, Reply)> {
         // Each page of a sort reads the whole input, so those pages are as large as a pass.
         let (most_rows, most_bytes) = match size {
-            Some(size) => (size, u64::MAX),
+            Some(size) => (size, bytes.unwrap_or(u64::MAX)),
             None if self.plan.must_sort => (u64::MAX, sort::PASS_BYTES as u64 / 2),
             // Each page also plans anew, which must not outweigh its rows.
             None if query.filter.size() as u64 > PAGE_ROWS => (query.filter.size() as u64, 4 * PAGE_BYTES),
@@ -160,7 +160,9 @@ impl<S: Snapshot> View<S> {
         let (lens, effort) = (Lens::new(table, self.now, &query.view), Effort::default());
         let walk = Walk { view: self, lens: &lens, plan: &plan, effort: &effort };
         let (returned, reply) = match answer {
-            Answer::Page { size, .. } => boxed(walk.page(&query, *size, cursor, sink)).await?,
+            Answer::Page { size, bytes, .. } => {
+                boxed(walk.page(&query, (*size, *bytes), cursor, sink)).await?
+            }
             _ => {
                 let wants_rows = matches!(answer, Answer::Rows);
                 let mut emit = |_: &[u8], row: &Row<'_>| {

@@ -157,7 +157,10 @@ impl Span {
                     |point: &Vec<u8>| before.as_ref().is_none_or(|all| all.binary_search(point).is_ok());
                 self.points = Some(points.filter(is_allowed).collect());
             }
-            Predicate::Compare(Comparison::Ne, _) | Predicate::Matches(_) | Predicate::Exists(false) => {
+            Predicate::Compare(Comparison::Ne, _)
+            | Predicate::Matches(_)
+            | Predicate::Tagged(_)
+            | Predicate::Exists(false) => {
                 return false;
             }
             Predicate::Compare(comparison, operand) => self.bound(*comparison, operand.value()),

@@ -125,6 +125,11 @@ impl<S: Snapshot> View<S> {
             self.take_page(install, page, outcome).await?;
         } else if !outcome.may_read {
             self.stop_following(install);
+            if std::mem::take(&mut install.progress.has_pulled) {
+                // Nothing of the server's is within this token's reach.
+                let staged = self.begin_snapshot(&mut install.rebase, outcome.settings)?;
+                self.finish_snapshot(&mut install.rebase, &staged).await?;
+            }
         }
         let has_pushed_all = request.pull.is_some() && outcome.verdicts.len() == request.parcels.len();
         let is_complete = has_pushed_all && (!outcome.may_read || page.is_some_and(|page| !page.has_more));
@@ -211,8 +216,7 @@ impl<S: Snapshot> View<S> {
     async fn take_page(&mut self, install: &mut Install, page: &Page, outcome: &Outcome) -> Result<()> {
         let Install { rebase, progress, .. } = install;
         if page.is_fresh {
-            self.refresh(&mut rebase.table);
-            self.begin_snapshot(&rebase.table, outcome.settings)?;
+            self.begin_snapshot(rebase, outcome.settings)?;
             (progress.is_live, progress.staged_rows, progress.total_rows) = (false, 0, page.total);
         }
         progress.staged_rows += self.apply_page(rebase, page).await?;
@@ -221,7 +225,7 @@ impl<S: Snapshot> View<S> {
             self.catalog.staged(&rebase.table).filter(|_| page.reached >= Some(progress.folded))
         {
             self.finish_snapshot(rebase, &staged).await?;
-            progress.is_live = true;
+            (progress.is_live, progress.has_pulled) = (true, true);
         }
         Ok(())
     }

@@ -52,6 +52,8 @@ struct Progress {
     cursor: Option<String>,
     /// The confirmed rows are the server's at the cursor. Until then, accepted parcels are folded in.
     is_live: bool,
+    /// The confirmed rows came from a snapshot, and so may be others'.
+    has_pulled: bool,
     /// The last change that was folded in, which a snapshot has to include.
     folded: u64,
     /// The server's time when there was last nothing more to pull.
@@ -202,7 +204,7 @@ impl<S: Store> Engine<S> {
             }
             Ok(backlogs)
         };
-        self.retrying(must_be_latest, &mut (), &mut read).await
+        self.retrying(must_be_latest || self.watchers.has_failed.get(), &mut (), &mut read).await
     }
 
     /// Fails with `UnsentWrites` if deleting the database would lose any.
@@ -231,8 +233,8 @@ impl<S: Store> Engine<S> {
                     Ok(view.outgoing(&table, bytes).await?)
                 })
             };
-            // Installing the answer checks that this state was current.
-            match self.retrying(false, &mut (), &mut read).await? {
+            // A tab that had been frozen could otherwise push to a restored server what others have since rejected.
+            match self.retrying(true, &mut (), &mut read).await? {
                 Ok(outgoing) => return Ok(outgoing),
                 Err(table) => self.finish_chores(|| Chores::Backfills { table: table.clone() }).await?,
             }

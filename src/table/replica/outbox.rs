@@ -104,7 +104,7 @@ impl<S: Snapshot> View<S> {
             mints: script.mints.clone(),
             mentions: Vec::new(),
             is_withdrawn: false,
-is_shown: false,
+            is_shown: false,
         }
     }
 

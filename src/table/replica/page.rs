@@ -61,8 +61,9 @@ fn read_cells<'a>(
 }
 
 impl<S: Snapshot> View<S> {
-    pub(super) fn begin_snapshot(&mut self, table: &Table, settings: Settings) -> Result<()> {
-        let catalog = self.edit_catalog();
+    pub(super) fn begin_snapshot(&mut self, rebase: &mut Rebase, settings: Settings) -> Result<Rc<Table>> {
+        self.refresh(&mut rebase.table);
+        let (catalog, table) = (self.edit_catalog(), &rebase.table);
         catalog.drop_staged(table);
         let mut staged = Table {
             id: catalog.new_id(),
@@ -77,8 +78,7 @@ impl<S: Snapshot> View<S> {
         };
         table.indexes.iter().try_for_each(|index| catalog.add_index(&mut staged, &index.spec))?;
         staged.indexes.iter_mut().for_each(|index| index.backfill = None);
-        catalog.tables.push(Rc::new(staged));
-        Ok(())
+        Ok(catalog.tables.push_mut(Rc::new(staged)).clone())
     }
 
     /// Gives how many rows of a snapshot the page had.

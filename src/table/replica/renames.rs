@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 
 use super::outbox::pending_key;
 use super::rebase::Rebase;
+use crate::error;
 use crate::kv::{CONTINUE, KeyRange, Snapshot};
 use crate::model::Result;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::command::Write;
-use crate::model::exchange::{KeyChange, Parcel};
+use crate::model::exchange::{FIRST_PROVISIONAL, KeyChange, Parcel};
 use crate::table::catalog::Table;
 use crate::table::keyspace::{self, Kind};
 use crate::table::parcel::{self, RenameMap};
 use crate::table::row::key_object;
 use crate::table::view::View;
-use crate::table::write::FIRST_PROVISIONAL;
 
 pub fn rename_key(table: &Table, provisional: i64) -> Vec<u8> {
     Kind::Rename.numbered(table.lineage, provisional as u64)
@@ -28,18 +28,31 @@ impl<S: Snapshot> View<S> {
         entry.map(|entry| deserialize(&entry, "a provisional key")).transpose()
     }
 
+    pub async fn mint(&mut self, table: &Table, provisional: i64) -> Result<()> {
+        self.data.put(&rename_key(table, provisional), &serialize(&None::<i64>));
+        self.raise_counter(table, &[], provisional).await
+    }
+
     /// The write with final keys, if it has any that have been replaced.
     pub async fn follow_renames(&self, table: &Table, write: &Write) -> Result<Option<Write>> {
         let mut renamed: Option<Write> = None;
         for (at, operation) in write.operations.iter().enumerate().take_while(|_| table.replica.is_some()) {
-            if let Some(number @ FIRST_PROVISIONAL..) = parcel::automatic_key(table, operation)
-                && let Some(Some(number)) = self.final_key(table, number).await?
-            {
-                parcel::rename_key(
+            let Some(number @ FIRST_PROVISIONAL..) = parcel::automatic_key(table, operation) else {
+                continue;
+            };
+            match self.final_key(table, number).await? {
+                Some(Some(number)) => parcel::rename_key(
                     table,
                     &mut renamed.get_or_insert_with(|| write.clone()).operations[at],
                     number,
-                );
+                ),
+                None if number <= self.last_automatic_key(table, &[]).await? => {
+                    return Err(write.blame(
+                        at,
+                        error!(InvalidKey, "the key was provisional, and was replaced over a week ago"),
+                    ));
+                }
+                _ => {}
             }
         }
         Ok(renamed)
@@ -52,7 +65,7 @@ impl<S: Snapshot> View<S> {
         for number in named {
             let key = rename_key(table, number);
             if mints.contains(&number) {
-                self.data.put(&key, &serialize(&None::<i64>));
+                self.mint(table, number).await?;
             } else if self.final_key(table, number).await? == Some(None) {
                 parcel.mentions.push(number);
             } else {

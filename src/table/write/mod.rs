@@ -24,6 +24,7 @@ use super::view::View;
 use crate::kv::{CONTINUE, Entries, Found, Snapshot};
 use crate::model::codec::{deserialize, serialize};
 use crate::model::command::{ALL_VERSIONS, Action, Operation, Query, RowView, Write, WriteKind};
+use crate::model::exchange::FIRST_PROVISIONAL;
 use crate::model::filter::Filter;
 use crate::model::key::{self, KeyType};
 use crate::model::reply::{Revision, Written};
@@ -31,9 +32,6 @@ use crate::model::runtime::boxed;
 use crate::model::value::Value;
 use crate::model::{Error, Result, limits};
 use crate::{bail, error};
-
-/// Keys that a device assigns start here, so they sort after those that the server has.
-pub const FIRST_PROVISIONAL: i64 = 1 << 52;
 
 /// A write whose keys have been checked and encoded.
 pub struct Keyed<'a> {
@@ -205,10 +203,10 @@ impl<S: Snapshot> View<S> {
                 let complaint = error!(InvalidKey, "an automatic key must be below 2^53");
                 return Err(write.blame(at, complaint.in_column(&table.key[position].name)));
             }
-            let may_raise =
-                whole.is_some() && table.replica.is_none() && !matches!(operation.action, Action::Delete);
-            if may_raise && number > self.last_automatic_key(table, given).await? {
-                self.data.put(&counter_key(table, given), &serialize(&number));
+            if whole.is_none() && table.replica.is_some() {
+                self.mint(table, number).await?;
+            } else if table.replica.is_none() && !matches!(operation.action, Action::Delete) {
+                self.raise_counter(table, given, number).await?;
             }
             encode_key(table, operation, Some(number), &mut key).map_err(|error| write.blame(at, error))?;
             assigned.push(&key, Some(&[]));
@@ -216,7 +214,14 @@ impl<S: Snapshot> View<S> {
         Ok(assigned)
     }
 
-    async fn last_automatic_key(&self, table: &Table, row_key: &[u8]) -> Result<i64> {
+    pub async fn raise_counter(&mut self, table: &Table, row_key: &[u8], number: i64) -> Result<()> {
+        if number > self.last_automatic_key(table, row_key).await? {
+            self.data.put(&counter_key(table, row_key), &serialize(&number));
+        }
+        Ok(())
+    }
+
+    pub async fn last_automatic_key(&self, table: &Table, row_key: &[u8]) -> Result<i64> {
         self.data
             .get(&counter_key(table, row_key))
             .await?

@@ -18,7 +18,7 @@ use crate::table::index::Scratch;
 use crate::table::keyspace;
 use crate::table::matcher::Matcher;
 use crate::table::record::{Cell, Header, Record};
-use crate::table::row::{Lens, Row};
+use crate::table::row::{Lens, Row, key_object};
 use crate::table::tunnel::{ChangeKind, Logged};
 use crate::table::view::View;
 use crate::table::wide::Needed;
@@ -106,6 +106,13 @@ impl<S: Snapshot> View<S> {
         }
         let mut cells = live;
         edits.apply(&mut cells, table, now, table.retention(header, now));
+        if let Some(check) = operation.condition.as_ref().and_then(|condition| condition.outcome) {
+            let key = key_object(table, keyspace::rest(key));
+            let newest = cells
+                .chunk_by(|left, right| left.column.is(right.column))
+                .map(|it| (it[0].column.name, it[0].value));
+            check(&mut key.fields().chain(newest))?;
+        }
         let inherited = row.filter(|_| !edits.replaces).map_or(0, |row| row.record.header.marker);
         header.marker = cells.iter().map(|cell| cell.version).fold(header.marker.max(inherited), i64::max);
         self.store_row(table, key, old, Some((header, &cells)), scratch);
@@ -144,7 +151,7 @@ fn check(table: &Table, operation: &Operation, row: Option<&Row<'_>>) -> Result<
         }
         _ => {}
     }
-    let Some(Condition { exists, etag, revision, filter }) = operation.condition.as_deref() else {
+    let Some(Condition { exists, etag, revision, filter, .. }) = operation.condition.as_deref() else {
         return Ok(());
     };
     match (row, etag.as_deref()) {
@@ -190,6 +197,9 @@ fn needed_by<'a>(table: &Table, target: &Target<'a>, dice: u64) -> Needed<'a> {
     }
     if let Some(filter) = operation.filter() {
         needed.add_tested_by(filter);
+    }
+    if operation.condition.as_ref().is_some_and(|condition| condition.outcome.is_some()) {
+        needed.others = needed.others.max(1);
     }
     needed
 }

@@ -44,7 +44,8 @@ impl Disk {
 
     /// As it is at this moment, like a snapshot of a file system.
     pub fn copy(&self) -> Rc<Self> {
-        let records = MemoryRecords { journal: self.records.journal.clone(), blocks: self.records.blocks.clone() };
+        let records =
+            MemoryRecords { journal: self.records.journal.clone(), blocks: self.records.blocks.clone() };
         Rc::new(Self { records, ..Self::default() })
     }
 

@@ -54,15 +54,29 @@ impl Device {
     pub fn new(server: &Rc<Server>, main: &Rc<Tab>, disk: Rc<Disk>, range: Range) -> Rc<Self> {
         let skew = main.pick(&[0, 0, 365 * 86_400_000, -365 * 86_400_000, 5000]);
         let (server, main, (is_offline, seen, windows)) = (server.clone(), main.clone(), Default::default());
-        Rc::new(Self { server, main, disk, skew, is_offline, range: Cell::new(range), may_read: Cell::new(true), seen, windows })
+        Rc::new(Self {
+            server,
+            main,
+            disk,
+            skew,
+            is_offline,
+            range: Cell::new(range),
+            may_read: Cell::new(true),
+            seen,
+            windows,
+        })
     }
 
     pub async fn open(self: &Rc<Self>) -> Window {
         let tab = self.main.world.tab();
         tab.skew.set(self.skew);
-        let client = Client::open(&self.disk, &tab, Config { flush_bytes: 32 << 10, ..Config::with_cache(1 << 20) }).await.unwrap();
+        let client =
+            Client::open(&self.disk, &tab, Config { flush_bytes: 32 << 10, ..Config::with_cache(1 << 20) })
+                .await
+                .unwrap();
         client.call(json!(["declare", schema()])).await.unwrap();
-        let channel = Rc::new(Channel { device: self.clone(), tab: tab.clone(), listener: RefCell::default() });
+        let channel =
+            Rc::new(Channel { device: self.clone(), tab: tab.clone(), listener: RefCell::default() });
         self.windows.borrow_mut().push(Rc::downgrade(&channel));
         let syncer = Syncer::start(client.0.clone(), self.link(&tab), self.clone(), channel);
         Window { tab, client, syncer }
@@ -94,7 +108,14 @@ impl Tokens for Device {
 
 impl Tabs for Channel {
     fn announce(&self, message: &[u8]) {
-        for peer in self.device.windows.borrow().iter().filter_map(Weak::upgrade).filter(|peer| !std::ptr::eq(&**peer, self)) {
+        for peer in self
+            .device
+            .windows
+            .borrow()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|peer| !std::ptr::eq(&**peer, self))
+        {
             let message = message.to_vec();
             peer.tab.clone().start(async move {
                 // Taken out, because it may end its own listening.

@@ -39,29 +39,41 @@ async fn write(tab: &Tab, client: &Client, p: &str, mark: &str) -> Result<bool> 
     let (key, once) = (json!({ "p": p, "id": tab.below(3) }), json!({ mark: 1 }));
     let scratch = json!({ "p": p, "id": 100 + tab.below(4) });
     match tab.below(9) {
-        0 | 1 => drop(client.call(json!(["update", "t", key, { "increment": once, "set": { "v": tab.below(5) } }])).await?),
+        0 | 1 => drop(
+            client
+                .call(json!(["update", "t", key, { "increment": once, "set": { "v": tab.below(5) } }]))
+                .await?,
+        ),
         2 => {
             let etag = client.call(json!(["getWithMeta", "t", key])).await?.0[0]["$etag"].clone();
-            let condition = if etag.is_null() { json!({ "ifExists": false }) } else { json!({ "ifMatch": etag }) };
+            let condition =
+                if etag.is_null() { json!({ "ifExists": false }) } else { json!({ "ifMatch": etag }) };
             client.call(json!(["update", "t", key, { "increment": once }, condition])).await?;
         }
         3 => {
             let amount = 1 + tab.below(9) as i64;
             let from = json!({ "update": { "p": p, "id": 10 }, "increment": { "money": -amount, mark: 1 } });
-            let to = json!({ "update": { "p": p, "id": 11 + tab.below(30) }, "increment": { "money": amount } });
+            let to =
+                json!({ "update": { "p": p, "id": 11 + tab.below(30) }, "increment": { "money": amount } });
             client.call(json!(["batch", "t", [from, to]])).await?;
         }
         4 => {
             let (id, key) = (number(mark), json!({ "p": p, "id": 5 }));
             client.call(json!(["transaction", id, "begin", "t", p])).await?;
-            let serial = client.call(json!(["transaction", id, "get", "t", key, { "select": ["serial"] }])).await?.0[0]["serial"].as_i64();
+            let serial =
+                client.call(json!(["transaction", id, "get", "t", key, { "select": ["serial"] }])).await?.0
+                    [0]["serial"]
+                    .as_i64();
             let changes = json!({ "set": { "serial": serial.unwrap_or(0) + 1 }, "increment": once });
             client.call(json!(["transaction", id, "update", "t", key, changes])).await?;
             client.call(json!(["transaction", id, "commit", "t"])).await?;
         }
         5 => drop(client.call(json!(["insert", "log", { "p": p, "made": true, mark: 1 }])).await?),
         6 => {
-            let last = client.call(json!(["query", "log", { "where": { "p": p }, "reverse": true, "limit": 1 }])).await?.0;
+            let last = client
+                .call(json!(["query", "log", { "where": { "p": p }, "reverse": true, "limit": 1 }]))
+                .await?
+                .0;
             let Some(row) = last.first() else { return Ok(false) };
             client.call(json!(["update", "log", { "p": p, "id": row["id"] }, { "increment": once }])).await?;
         }
@@ -88,7 +100,9 @@ async fn rows(client: &Client, table: &str) -> Result<Vec<Json>> {
 /// How often each write shows.
 fn marks(rows: &[Json]) -> BTreeMap<String, i64> {
     let mut marks = BTreeMap::new();
-    for (name, count) in rows.iter().flat_map(|row| row.as_object().unwrap()).filter(|it| number(it.0).is_some()) {
+    for (name, count) in
+        rows.iter().flat_map(|row| row.as_object().unwrap()).filter(|it| number(it.0).is_some())
+    {
         *marks.entry(name.clone()).or_default() += count.as_i64().unwrap();
     }
     marks
@@ -97,7 +111,11 @@ fn marks(rows: &[Json]) -> BTreeMap<String, i64> {
 /// What holds on a device at every moment.
 async fn check_device(device: &Device, client: &Client) -> Result<()> {
     let (rows, log) = (rows(client, "t").await?, rows(client, "log").await?);
-    assert_eq!(marks(&[&rows[..], &log].concat()).into_iter().find(|mark| mark.1 != 1), None, "a write shows twice");
+    assert_eq!(
+        marks(&[&rows[..], &log].concat()).into_iter().find(|mark| mark.1 != 1),
+        None,
+        "a write shows twice"
+    );
     for p in ["a", "b", "c"] {
         let own = || rows.iter().filter(|row| row["p"] == p);
         assert_eq!(own().filter_map(|row| row["money"].as_i64()).sum::<i64>(), 0, "half a batch shows");
@@ -113,7 +131,8 @@ fn marks_of(rejection: &Rejection) -> Vec<String> {
 }
 
 fn work(device: &Rc<Device>, window: &Window, ledger: &Rc<Ledger>) {
-    let (device, tab, client, ledger) = (device.clone(), window.tab.clone(), window.client.clone(), ledger.clone());
+    let (device, tab, client, ledger) =
+        (device.clone(), window.tab.clone(), window.client.clone(), ledger.clone());
     window.tab.start(async move {
         while ledger.next.get() < 250 {
             tab.sleep(tab.below(tab.pick(&[2, 30, 400])) as f64).await;
@@ -125,8 +144,13 @@ fn work(device: &Rc<Device>, window: &Window, ledger: &Rc<Ledger>) {
             if tab.chance(0.3) {
                 check_device(&device, &client).await.ok();
             }
-            let is_own = |it: &Rejection| marks_of(it).iter().all(|mark| number(mark) >= Some(ledger.shared_below.get()));
-            if tab.chance(0.1) && let Some(rejection) = client.0.rejected().await.ok().and_then(|all| all.into_iter().rfind(is_own)) {
+            let is_own = |it: &Rejection| {
+                marks_of(it).iter().all(|mark| number(mark) >= Some(ledger.shared_below.get()))
+            };
+            if tab.chance(0.1)
+                && let Some(rejection) =
+                    client.0.rejected().await.ok().and_then(|all| all.into_iter().rfind(is_own))
+            {
                 client.0.retry(rejection.table, rejection.id).await.ok();
             }
         }
@@ -135,7 +159,8 @@ fn work(device: &Rc<Device>, window: &Window, ledger: &Rc<Ledger>) {
 
 async fn with_etags(client: &Client, table: &str, (first, last): Range) -> Vec<Json> {
     let mut found = Vec::new();
-    for row in client.rows(json!(["query", table, { "where": { "p": { "gte": first, "lte": last } } }])).await {
+    for row in client.rows(json!(["query", table, { "where": { "p": { "gte": first, "lte": last } } }])).await
+    {
         found.extend(client.rows(json!(["getWithMeta", table, row])).await);
         found.push(client.answer(json!(["history", table, row, "v"])).await);
     }
@@ -147,8 +172,14 @@ async fn story(main: Rc<Tab>) {
     let mut tables = schema();
     ["t", "log"].iter().for_each(|table| tables[table]["synced"] = false.into());
     server.client().call(json!(["declare", tables])).await.unwrap();
-    let filler = |id| ["a", "b", "c"].map(|p| json!({ "p": p, "id": id, "secret": "s".repeat(main.pick(&[1, 30_000])) }));
-    server.client().call(json!(["putMany", "t", (20..main.pick(&[21, 70])).flat_map(filler).collect::<Json>()])).await.unwrap();
+    let filler = |id| {
+        ["a", "b", "c"].map(|p| json!({ "p": p, "id": id, "secret": "s".repeat(main.pick(&[1, 30_000])) }))
+    };
+    server
+        .client()
+        .call(json!(["putMany", "t", (20..main.pick(&[21, 70])).flat_map(filler).collect::<Json>()]))
+        .await
+        .unwrap();
     server.trouble.set(main.pick(&[0.0, 0.05, 0.2]));
     server.largest_body.set(main.pick(&[usize::MAX, usize::MAX, 20_000]));
 
@@ -187,7 +218,12 @@ async fn story(main: Rc<Tab>) {
                 ledger.shared_below.set(ledger.next.get() + 1);
                 devices.push((clone, Vec::new()));
             }
-            18 => device.disk.faults.set(Faults { failure: 0.02, lost_answer: 0.02, full_disk: 0.02, lost_signal: 0.2 }),
+            18 => device.disk.faults.set(Faults {
+                failure: 0.02,
+                lost_answer: 0.02,
+                full_disk: 0.02,
+                lost_signal: 0.2,
+            }),
             _ => {}
         }
         main.sleep(pause as f64).await;
@@ -211,18 +247,34 @@ async fn story(main: Rc<Tab>) {
     check_end(&server, &devices, &ledger, was_restored).await;
 }
 
-async fn check_end(server: &Server, devices: &[(Rc<Device>, Vec<Window>)], ledger: &Ledger, was_restored: bool) {
+async fn check_end(
+    server: &Server,
+    devices: &[(Rc<Device>, Vec<Window>)],
+    ledger: &Ledger,
+    was_restored: bool,
+) {
     let (truth, mut rejected) = (server.client(), BTreeSet::new());
     for (device, windows) in devices {
         let Window { client, syncer, .. } = windows.last().unwrap();
-        assert_eq!((syncer.status().state, syncer.status().pending), (State::Idle, 0), "{:?}", syncer.status());
+        assert_eq!(
+            (syncer.status().state, syncer.status().pending),
+            (State::Idle, 0),
+            "{:?}",
+            syncer.status()
+        );
         for table in ["t", "log"] {
-            let (own, expected) = (with_etags(client, table, ("a", "z")).await, with_etags(&truth, table, device.range.get()).await);
-assert_eq!(own.iter().zip(&expected).find(|pair| pair.0 != pair.1), None);
-assert_eq!(own.len(), expected.len());
+            let (own, expected) = (
+                with_etags(client, table, ("a", "z")).await,
+                with_etags(&truth, table, device.range.get()).await,
+            );
+            assert_eq!(own.iter().zip(&expected).find(|pair| pair.0 != pair.1), None);
+            assert_eq!(own.len(), expected.len());
         }
         let by_index = client.rows(json!(["query", "t", { "index": "byV" }])).await;
-        assert_eq!(by_index.len(), rows(client, "t").await.unwrap().iter().filter(|row| row.get("v").is_some()).count());
+        assert_eq!(
+            by_index.len(),
+            rows(client, "t").await.unwrap().iter().filter(|row| row.get("v").is_some()).count()
+        );
         let all = client.0.rejected().await.unwrap();
         assert_eq!(all.len() as u64, syncer.status().rejected);
         assert!(was_restored || all.iter().all(|it| it.error.code() != Code::LostInRestore));
@@ -235,12 +287,22 @@ assert_eq!(own.len(), expected.len());
         assert!(effects.contains_key(mark) || rejected.contains(mark), "{mark} is lost");
         // A copy may push again what the server has forgotten, and the original has given up on.
         let may_be_both = was_restored && number(mark) < Some(ledger.shared_below.get());
-        assert!(may_be_both || !effects.contains_key(mark) || !rejected.contains(mark), "{mark} is both accepted and rejected");
+        assert!(
+            may_be_both || !effects.contains_key(mark) || !rejected.contains(mark),
+            "{mark} is both accepted and rejected"
+        );
     }
     for row in rows.iter().filter(|row| row["id"] == 5) {
-        assert_eq!(row["serial"], marks(std::slice::from_ref(row)).len(), "a transaction went by a stale read");
+        assert_eq!(
+            row["serial"],
+            marks(std::slice::from_ref(row)).len(),
+            "a transaction went by a stale read"
+        );
     }
-    assert!(log.iter().all(|row| row["id"].as_i64() < Some(1 << 52) && (was_restored || row["made"] == true)), "{log:?}");
+    assert!(
+        log.iter().all(|row| row["id"].as_i64() < Some(1 << 52) && (was_restored || row["made"] == true)),
+        "{log:?}"
+    );
 }
 
 #[test]
@@ -255,12 +317,14 @@ fn calls_through_connect_take_effect_once_and_in_order() {
             let server = Server::new(&main).await;
             server.client().call(json!(["createTable", "t", { "key": { "p": "string" } }])).await.unwrap();
             let device = Device::new(&server, &main, Rc::default(), ("a", "a"));
-            let remote = Remote::connect(device.link(&main), Wallet::new("", device.clone()), None).await.unwrap();
+            let remote =
+                Remote::connect(device.link(&main), Wallet::new("", device.clone()), None).await.unwrap();
             server.trouble.set(0.15);
             let (mut highest, mut in_doubt) = (0, 0);
             for _ in 0..40 {
                 let count = pack(&json!(["update", "t", { "p": "a" }, { "increment": { "n": 1 } }])).0;
-                let calls = futures_util::future::join_all((0..=main.below(5)).map(|_| remote.call(count.clone())));
+                let calls =
+                    futures_util::future::join_all((0..=main.below(5)).map(|_| remote.call(count.clone())));
                 let restart = async {
                     main.sleep(main.below(20) as f64).await;
                     server.kill();
@@ -271,7 +335,10 @@ fn calls_through_connect_take_effect_once_and_in_order() {
                         Ok(answer) => {
                             let written = unpack(tabletide::model::value::Packed(&answer.values).value());
                             let value = written["values"]["n"].as_i64().unwrap();
-                            assert!((highest + 1..=highest + 1 + in_doubt).contains(&value), "{value} after {highest}");
+                            assert!(
+                                (highest + 1..=highest + 1 + in_doubt).contains(&value),
+                                "{value} after {highest}"
+                            );
                             (highest, in_doubt) = (value, 0);
                         }
                         Err(error) => in_doubt += i64::from(error.code() == Code::OutcomeUnknown),

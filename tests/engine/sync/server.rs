@@ -42,7 +42,14 @@ pub struct Server {
 impl Server {
     pub async fn new(main: &Rc<Tab>) -> Rc<Self> {
         let (disk, process, trouble, restores) = Default::default();
-        let server = Self { wire: main.world.tab(), disk, process, trouble, largest_body: Cell::new(usize::MAX), restores };
+        let server = Self {
+            wire: main.world.tab(),
+            disk,
+            process,
+            trouble,
+            largest_body: Cell::new(usize::MAX),
+            restores,
+        };
         server.start().await;
         Rc::new(server)
     }
@@ -50,8 +57,10 @@ impl Server {
     pub async fn start(&self) {
         let (tab, disk) = (self.wire.world.tab(), self.disk.borrow().clone());
         let client = Client::open(&disk, &tab, Config::with_cache(1 << 20)).await.unwrap();
-        let front = Front::new(Account { name: DEV_ACCOUNT.into(), keys: vec![key()] }, Vec::new(), 1 << 30);
-        let service = Service::start(client.0.clone(), front.clone(), tab.clone(), Options::default()).await.unwrap();
+        let front =
+            Front::new(Account { name: DEV_ACCOUNT.into(), keys: vec![key()] }, Vec::new(), 1 << 30, 0);
+        let service =
+            Service::start(client.0.clone(), front.clone(), tab.clone(), Options::default()).await.unwrap();
         self.process.replace(Some(Rc::new(Process { tab, front, service, client, died: Notify::new() })));
     }
 
@@ -89,15 +98,20 @@ impl Server {
         let process = self.process.borrow().clone().filter(|_| restores == self.restores.get())?;
         let ((sender, response), own) = (oneshot::channel(), process.clone());
         process.tab.start(async move {
-            let (route, peer) = (own.front.route(&head), Peer { address: [127, 0, 0, 1].into(), is_secure: false });
+            let (route, peer) =
+                (own.front.route(&head), Peer { address: [127, 0, 0, 1].into(), is_secure: false });
             drop(sender.send(match own.front.admit(head, route, peer, own.tab.now()) {
                 Ok(request) => own.service.handle(request, body, Box::pin(std::future::pending())).await,
-                Err(error) => own.front.refuse(route, &error),
+                Err(error) => own.front.refuse(route, &error, 0),
             }));
         });
         let response = unless(process.died.notified(), response).await?.ok()?;
         self.travel().await?;
-        Some(HttpResponse { status: response.status().as_u16(), retry_after: None, body: response.into_body() })
+        Some(HttpResponse {
+            status: response.status().as_u16(),
+            retry_after: None,
+            body: response.into_body(),
+        })
     }
 }
 
@@ -107,14 +121,20 @@ pub struct Connection {
 }
 
 impl Network for Connection {
-    fn post(&self, HttpRequest { url, headers, body }: HttpRequest) -> Task<'static, Result<HttpResponse, String>> {
-        let request = headers.into_iter().fold(http::Request::post(url), |it, (name, value)| it.header(name, value));
+    fn post(
+        &self,
+        HttpRequest { url, headers, body }: HttpRequest,
+    ) -> Task<'static, Result<HttpResponse, String>> {
+        let request =
+            headers.into_iter().fold(http::Request::post(url), |it, (name, value)| it.header(name, value));
         let (head, server) = (request.body(()).unwrap().into_parts().0, &self.server);
         let (sender, response) = oneshot::channel();
         if !self.is_offline.get() {
             if server.wire.chance(server.trouble.get()) {
-                let (copy, pause) = (server.clone().deliver(head.clone(), body.clone()), server.wire.below(500));
-                let (pause, own, restores) = (server.wire.sleep(pause as f64), server.clone(), server.restores.get());
+                let (copy, pause) =
+                    (server.clone().deliver(head.clone(), body.clone()), server.wire.below(500));
+                let (pause, own, restores) =
+                    (server.wire.sleep(pause as f64), server.clone(), server.restores.get());
                 server.wire.start(async move {
                     pause.await;
                     if own.restores.get() == restores {

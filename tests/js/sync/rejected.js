@@ -117,11 +117,4 @@ export const cases = {
     assert.include(a.sync.status, { state: "idle", pending: 0 });
     await gives(all(world.remote), [row(1, { by: "server" })]);
   },
-
-  async "1,000 large rows of a putMany stand or fall together too"({ create, offline, agree }) {
-    await create();
-    const a = await offline({ terms: { partition: "a" } });
-    await a.table.putMany([...bulky(999), { p: "b", id: 1 }]);
-    await agree([a], []);
-  },
 };

@@ -1,0 +1,67 @@
+//! Times to 100 ns, and the ETags that are made of them.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::fault::invalid;
+use crate::auth::parse_instant;
+use crate::model::Result;
+use crate::model::reply::Revision;
+use crate::model::value::Value;
+
+/// The years 1601 to 9999, in milliseconds since 1970.
+pub const MILLIS: Range<i64> = -11_644_473_600_000..253_402_300_800_000;
+const DAY_MILLIS: i64 = 86_400_000;
+
+/// With no zone, the time is in UTC.
+pub fn parse(text: &str) -> Option<Value<'static>> {
+    let ticks = parse_instant(text)?.div_euclid(100);
+    let millis = ticks.div_euclid(10_000) as i64;
+    MILLIS.contains(&millis).then_some(Value::Date { millis, ticks: ticks.rem_euclid(10_000) as u16 })
+}
+
+/// With all seven digits of the fraction.
+pub fn text(millis: i64, ticks: u16) -> String {
+    // A `Timestamp` ends a day before the year 9999 does.
+    let day_before = Timestamp::from_millisecond(millis - 2 * DAY_MILLIS).unwrap_or_default();
+    let time =
+        jiff::tz::Offset::UTC.to_datetime(day_before).saturating_add(jiff::SignedDuration::from_hours(48));
+    format!("{time:.3}{ticks:04}Z")
+}
+
+pub fn timestamp(revision: Revision) -> String {
+    if let Value::Date { millis, ticks } = revision.time() { text(millis, ticks) } else { String::new() }
+}
+
+pub fn etag(timestamp: &str) -> String {
+    format!("W/\"datetime'{}'\"", timestamp.replace(':', "%3A"))
+}
+
+/// A weak tag that names no revision stands for one that no row has.
+pub fn parse_etag(etag: &str) -> Result<Revision> {
+    let tag = etag.strip_prefix("W/\"").and_then(|tag| tag.strip_suffix('"'));
+    let tag = tag.ok_or_else(|| invalid("If-Match must be * or an ETag that starts with W/"))?;
+    let time = tag.strip_prefix("datetime'").and_then(|tag| tag.strip_suffix('\''));
+    let nanos = time.and_then(|time| parse_instant(&time.replace("%3A", ":").replace("%3a", ":")));
+    Ok(Revision(nanos.filter(|nanos| nanos % 1000 == 0).map_or(-1, |nanos| (nanos / 1000) as i64)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_and_the_last_time_come_back() {
+        for given in
+            ["1601-01-01T00:00:00.0000000Z", "1969-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59.9999999Z"]
+        {
+            let Some(Value::Date { millis, ticks }) = parse(given) else { panic!("{given}") };
+            assert_eq!(text(millis, ticks), given);
+        }
+        assert!(parse("1600-12-31T23:59:59Z").is_none());
+        let revision = Revision(1_651_797_312_807_880);
+        assert_eq!(etag(&timestamp(revision)), "W/\"datetime'2022-05-06T00%3A35%3A12.8078800Z'\"");
+        assert_eq!(parse_etag(&etag(&timestamp(revision))), Ok(revision));
+    }
+}
