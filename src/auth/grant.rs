@@ -1,9 +1,9 @@
 //! The one place that says which commands a key or a token may run. `docs/access.md` has it as a table.
 
 use super::credential::{Credential, Subject};
-use crate::model::Result;
+use crate::model::{Result, limits};
 use crate::model::access::{Caller, Policy, Rights, require};
-use crate::model::command::{Action, Command, SchemaChange, TransactionStep, TunnelStep, WatchStep, Write};
+use crate::model::command::{Action, Command, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep, Write};
 use crate::model::error::quoted;
 use crate::table::is_same_name;
 use crate::{bail, error};
@@ -50,7 +50,7 @@ fn one_of<T>(own: Option<T>, stored: Option<T>) -> Result<Option<T>> {
 impl Grant<'_> {
     pub fn caller(&self) -> Caller {
         let reach = if let Subject::Table { reach, .. } = self.subject { reach.clone() } else { None };
-        Caller { reach, receipt: None }
+        Caller { reach, receipt: None, time_limit_millis: Some(limits::CALL_MILLIS) }
     }
 
     /// What may be done to the rows of `table`, within the [`Self::caller`]'s reach.
@@ -121,6 +121,14 @@ impl Grant<'_> {
             Command::Read { table, .. } | Command::Watch { step: WatchStep::Start { table, .. }, .. } => {
                 self.rights(table)?.check_read()
             }
+            Command::Search { table, call, .. } => {
+                if *call == SearchCall::Status && self.caller().reach.is_some() {
+                    bail!(Forbidden, "an index's status is of the whole table, and the token is for a range of it");
+                }
+                self.rights(table)?.check_read()
+            }
+            // Its tables are known only once it has been parsed, and each is checked then.
+            Command::Sql(_) => Ok(()),
             Command::Write(write) => self.check_write(write),
             Command::WriteEach(writes) => {
                 for slot in writes {

@@ -11,6 +11,7 @@ export interface TokenSource {
 
 function explain(error: unknown): never {
   const cause = error instanceof Error && error.cause instanceof Error ? ` (${error.cause.message})` : "";
+  // eslint-disable-next-line @typescript-eslint/only-throw-error -- The engine takes the cause as text.
   throw `${String(error)}${cause}`;
 }
 

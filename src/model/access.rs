@@ -13,6 +13,8 @@ use crate::error;
 pub struct Caller {
     pub reach: Option<Arc<Reach>>,
     pub receipt: Option<Receipt>,
+    /// For a search or a statement.
+    pub time_limit_millis: Option<f64>,
 }
 
 /// The rows that a token is limited to. Each bound is inclusive, and has the text of the first

@@ -46,11 +46,25 @@ pub enum Command {
         tunnel: String,
         step: TunnelStep,
     },
+    /// The layers above `table` parse these two, which keeps that code out of a page that has neither.
+    Search {
+        table: String,
+        call: SearchCall,
+        options: Owned,
+    },
+    Sql(Owned),
     Stats,
     Advise,
     /// Finishes all background work and gives back the space that it frees.
     Compact,
     Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SearchCall {
+    Search,
+    Snapshot,
+    Status,
 }
 
 #[derive(Debug)]

@@ -25,6 +25,10 @@ pub const ORDER_COLUMNS: usize = 16;
 pub const INDEXES: usize = 64;
 pub const INDEX_COLUMNS: usize = 4;
 pub const COVERED_COLUMNS: usize = 256;
+pub const SEARCH_INDEXES: usize = 16;
+pub const SEARCH_FIELDS: usize = 1000;
+pub const SEARCH_NESTING: usize = 5;
+pub const DIMENSIONS: usize = 4096;
 pub const TUNNELS: usize = 64;
 pub const TUNNEL_CHANNELS: usize = 64;
 pub const SPLITS: usize = 10_000;
@@ -39,6 +43,8 @@ pub const SYNCED_WRITE_BYTES: usize = 30 << 20;
 pub const REQUEST_ITEMS: usize = 250_000;
 /// The calls, writes or topics of one request to a server.
 pub const REQUEST_CALLS: usize = 4096;
+/// A search or a statement on a server.
+pub const CALL_MILLIS: f64 = 30_000.0;
 pub const RESPONSE_BYTES: usize = 128 << 20;
 /// The reads of a transaction on a synced table, which the server makes again.
 pub const SYNCED_READS: usize = 1000;

@@ -15,6 +15,7 @@ pub mod pattern;
 pub mod reply;
 pub mod runtime;
 pub mod schema;
+pub mod search;
 pub mod value;
 
 pub use error::{Code, Error, Result};

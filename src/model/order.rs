@@ -176,6 +176,17 @@ pub fn append_key_text(part: &[u8], out: &mut Vec<u8>) -> Option<bool> {
     Some(all_bits < 0x80)
 }
 
+/// Sorts as the number does.
+#[inline(always)]
+pub fn sortable_bits(number: f64) -> u64 {
+    let bits = number.to_bits();
+    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+}
+
+pub fn from_sortable_bits(bits: u64) -> f64 {
+    f64::from_bits(bits ^ ((!bits as i64 >> 63) as u64 | 1 << 63))
+}
+
 /// Any number or time, exactly: the largest double not above it, and what that leaves over.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Number {

@@ -24,6 +24,8 @@ pub enum Reply {
     Values(Vec<Owned>),
     Changes(TunnelPage),
     Report(Box<Report>),
+    /// Already in the shape of the public API.
+    Packed(Owned),
 }
 
 /// Replies that are plain data.
@@ -96,6 +98,7 @@ pub struct TunnelPage {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct TableInfo {
     pub name: String,
     pub key: Vec<KeyColumn>,
@@ -103,6 +106,8 @@ pub struct TableInfo {
     pub synced: bool,
     pub indexes: Vec<IndexInfo>,
     pub tunnels: Vec<TunnelSpec>,
+    /// An object of their declarations.
+    pub search_indexes: Owned,
 }
 
 #[derive(Debug, Serialize)]
@@ -186,6 +191,17 @@ pub struct TableStats {
     pub write_units: u64,
     pub largest_partitions: Vec<PartitionSize>,
     pub hottest_partitions: Vec<PartitionHeat>,
+    pub search_indexes: Vec<SearchStats>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchStats {
+    pub name: String,
+    pub rows: u64,
+    pub segments: usize,
+    /// An object of the fields that rows have a value of the wrong type for, and how many rows do.
+    pub mistyped: Owned,
 }
 
 #[derive(Debug, Serialize)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::key::KeyColumn;
+use super::search::SearchSpec;
 
 #[derive(Clone, Debug)]
 pub struct TableSpec {
@@ -21,6 +22,8 @@ pub struct TableChange {
     pub synced: Option<bool>,
     pub add_indexes: Vec<IndexSpec>,
     pub drop_indexes: Vec<String>,
+    pub add_search_indexes: Vec<SearchSpec>,
+    pub drop_search_indexes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

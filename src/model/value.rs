@@ -235,6 +235,22 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Of any of the three numeric types, as near as a double gets.
+    #[inline]
+    pub fn as_number(self) -> Option<f64> {
+        match self {
+            Self::Int32(number) => Some(number.into()),
+            Self::Int64(number) => Some(number as f64),
+            Self::Double(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// As JavaScript would have stored it, so that it reads back as a plain `number`.
+    pub fn number(number: f64) -> Self {
+        if f64::from(number as i32).to_bits() == number.to_bits() { Self::Int32(number as i32) } else { Self::Double(number) }
+    }
+
     pub fn as_str(self) -> Option<&'a str> {
         match self {
             Self::String(text) => str::from_utf8(text).ok(),
@@ -289,6 +305,11 @@ impl<'a> Value<'a> {
             Self::Object(fields) => tagged(tag::OBJECT, fields.0.0),
         }
     }
+}
+
+pub fn guid_text(bytes: [u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
 #[derive(Clone, Copy, Debug, Default)]

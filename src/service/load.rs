@@ -86,7 +86,7 @@ impl Load {
             Command::Read { table, read } if !read.keys().is_empty() => {
                 self.add_rows(engine, table, read.keys().first(), read.keys().len())
             }
-            Command::Read { table, .. } | Command::Tunnel { table, .. } => self.add(table, None, SCAN),
+            Command::Read { table, .. } | Command::Search { table, .. } | Command::Tunnel { table, .. } => self.add(table, None, SCAN),
             Command::Transaction { table, .. } => self.add(table, None, 1),
             _ => self.add("", None, SCAN),
         }

@@ -26,6 +26,7 @@ use self::admission::{Pool, Rate};
 pub use self::front::{Admitted, Front, Route, TEXT, Visit, respond, text_of};
 use self::load::Load;
 use crate::auth::{Account, Credential, Grant};
+use crate::database::Database;
 use crate::kv::Store;
 use crate::model::Result;
 use crate::model::access::{Caller, Rights, Stream};
@@ -59,6 +60,7 @@ impl Default for Options {
 }
 
 pub struct Service<S: Store> {
+    database: Database<S>,
     engine: Engine<S>,
     front: Arc<Front>,
     /// Has the real time.
@@ -96,6 +98,7 @@ impl<S: Store> Service<S> {
     ) -> Result<Rc<Self>> {
         engine.begin_epoch().await?;
         let service = Rc::new(Self {
+            database: Database::new(engine.clone()),
             engine,
             front,
             runtime,
@@ -152,7 +155,7 @@ impl<S: Store> Service<S> {
     /// Runs a command that has been authorized.
     async fn execute(&self, mut command: Command, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
         let Command::Schema(change) = &mut command else {
-            return self.engine.execute(command, caller, sink).await;
+            return self.database.execute(command, caller, sink).await;
         };
         // Every table here can be synced. The option is for a device, which may share its schema.
         match change {
@@ -162,7 +165,7 @@ impl<S: Store> Service<S> {
             }
             _ => {}
         }
-        let reply = self.engine.execute(command, caller, sink).await;
+        let reply = self.database.execute(command, caller, sink).await;
         self.front.set_stored_rules(&self.engine.properties().cors);
         reply
     }

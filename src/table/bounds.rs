@@ -19,7 +19,7 @@ pub struct Bounds {
     /// The store's keys.
     pub rows: KeyRange,
     /// The same without their prefix.
-    keys: KeyRange,
+    pub keys: KeyRange,
     /// The partition key, if all the rows have the same.
     pub partition: Option<Owned>,
 }

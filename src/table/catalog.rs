@@ -15,6 +15,7 @@ use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
 use crate::model::key::{KeyColumn, KeyType};
 use crate::model::reply::Revision;
+use crate::model::search::SearchSpec;
 use crate::model::schema::{IndexSpec, Settings, TunnelMode, TunnelSpec};
 
 /// Copied on write. Tables that a commit leaves alone are shared with the catalog before it.
@@ -49,6 +50,7 @@ pub struct Table {
     pub dictionary: Rc<Dictionary>,
     pub indexes: Vec<Index>,
     pub tunnels: Vec<Tunnel>,
+    pub search_indexes: Vec<SearchIndex>,
     /// Limits that have since been raised, until a sweep has applied them.
     pub cuts: Vec<Cut>,
     pub sweep_due: Option<i64>,
@@ -84,6 +86,12 @@ pub struct Index {
     pub has_gaps: bool,
     /// Some value was too long to fit whole, so the entries may be out of order.
     pub is_clipped: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SearchIndex {
+    pub id: Id,
+    pub spec: Rc<SearchSpec>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -168,6 +176,17 @@ impl Table {
         index.ok_or_else(|| {
             error!(IndexNotFound, "table {} has no index {}", quoted(&self.name), quoted(name))
         })
+    }
+
+    /// With no name, the only one.
+    pub fn search_index(&self, name: Option<&str>) -> Result<&SearchIndex> {
+        let (table, mut all) = (quoted(&self.name), self.search_indexes.iter());
+        match (name, &self.search_indexes[..]) {
+            (None, [only]) => Ok(only),
+            (None, []) => Err(error!(IndexNotFound, "table {table} has no search index")),
+            (None, _) => Err(error!(InvalidArgument, "table {table} has several search indexes, so index must name one")),
+            (Some(name), _) => all.find(|index| index.spec.name == name).ok_or_else(|| error!(IndexNotFound, "table {table} has no search index {}", quoted(name))),
+        }
     }
 
     pub fn tunnel(&self, name: &str) -> Result<&Tunnel> {

@@ -37,13 +37,15 @@ pub struct State<S: Store> {
     pub runtime: Rc<dyn Runtime>,
     /// The shard's state at a version of the store.
     known: RefCell<Option<(u64, Shard)>>,
+    /// For the chores, and for the layer above.
     pub(super) catalog_changed: Notify,
+    catalog_news: Notify,
     pub(super) queue: Queue<S::Snapshot>,
     pub(super) transactions: Transactions<S::Snapshot>,
     pub(super) watchers: Watchers,
     pub(super) bells: Rc<Bells>,
     pub(super) origin: Origin,
-    pub(super) traffic: Traffic,
+    pub(crate) traffic: Traffic,
     pub(super) is_closed: Cell<bool>,
     /// Shared by the commands under way, for `close` to wait on.
     pub(super) running: RwLock<()>,
@@ -73,6 +75,7 @@ impl<S: Store> Engine<S> {
             bells: Rc::default(),
             known: RefCell::default(),
             catalog_changed: Notify::new(),
+catalog_news: Notify::new(),
             queue: Queue::default(),
             transactions: Transactions::default(),
             watchers: Watchers::default(),
@@ -101,7 +104,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// `close` waits for those who hold this.
-    pub(super) fn enter(&self) -> Result<Option<RwLockReadGuard<'_, ()>>> {
+    pub(crate) fn enter(&self) -> Result<Option<RwLockReadGuard<'_, ()>>> {
         if self.is_closed.get() {
             bail!(Closed, "the database has been closed");
         }
@@ -165,6 +168,9 @@ impl<S: Store> Engine<S> {
                     catalog.listed().flat_map(|table| advice::findings(table, &traffic.of(table).0.borrow()));
                 Ok(Report::Advice(findings.collect()))
             })),
+            Command::Search { .. } | Command::Sql(_) => {
+                boxed(async { bail!(InvalidArgument, "search and SQL need open from \"tabletide/full\"") })
+            }
             Command::Stats => boxed(self.stats(sink)),
             Command::Compact => boxed(async {
                 self.finish_chores(|| Chores::All).await?;
@@ -174,7 +180,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// A view with every write that has been acknowledged, in any tab.
-    pub(super) async fn view(&self) -> Result<View<S::Snapshot>> {
+    pub(crate) async fn view(&self) -> Result<View<S::Snapshot>> {
         let mut attempts = 0;
         loop {
             match self.view_of(self.store.latest().await?).await {
@@ -197,7 +203,16 @@ impl<S: Store> Engine<S> {
         Ok(View::new(snapshot, shard, self.runtime.now(), self.origin))
     }
 
-    pub(super) fn known_catalog(&self) -> Rc<Catalog> {
+    /// Waits until the catalog has changed since this last returned, or the engine has been closed.
+    pub async fn catalog_changes(&self) {
+        self.catalog_news.notified().await;
+    }
+
+    pub fn last_version(&self) -> u64 {
+        self.store.last_seen().version()
+    }
+
+    pub(crate) fn known_catalog(&self) -> Rc<Catalog> {
         self.known.borrow().as_ref().map(|known| known.1.catalog.clone()).unwrap_or_default()
     }
 
@@ -205,13 +220,14 @@ impl<S: Store> Engine<S> {
         if self.known.borrow().as_ref().is_none_or(|known| known.0 <= version) {
             if !Rc::ptr_eq(&self.known_catalog(), &shard.catalog) {
                 self.catalog_changed.notify_one();
+                self.catalog_news.notify_one();
             }
             self.known.replace(Some((version, shard)));
         }
     }
 
     /// Runs `read` on one view, and again on a newer one if another tab compacts that one away.
-    pub(super) async fn retrying<T>(
+    pub(crate) async fn retrying<T>(
         &self,
         must_be_latest: bool,
         sink: &mut dyn Sink,
@@ -308,6 +324,7 @@ impl<S: Store> Engine<S> {
     async fn close(&self) -> Result<Reply> {
         self.is_closed.set(true);
         self.catalog_changed.notify_one();
+        self.catalog_news.notify_one();
         self.watchers.stop_all();
         self.bells.note_writes(None);
         drop(self.running.write().await);

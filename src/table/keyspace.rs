@@ -32,6 +32,8 @@ pub enum Kind {
     Ledger = 11,
     /// By epoch: the last change in it.
     Epoch = 12,
+    /// By search index: its state and its segments, which `search` alone reads.
+    Search = 13,
     /// By index, then its columns and the row key.
     Index = FIRST_SCANNED_PREFIX,
     /// By table, then row key, column and version: the cells of wide rows.
@@ -44,6 +46,8 @@ pub enum Kind {
     Pending,
     /// By table, then number: when the writes up to there were accepted.
     Accepted,
+    /// By search index, then change number: the keys of rows that it has yet to take up.
+    Stale,
 }
 
 pub const ROOT: &[u8] = &[Kind::Shard as u8, 0];

@@ -22,6 +22,7 @@ impl<W: Writer> Output<W> {
             }
             Reply::Page(Some(next)) => return Ok(Some(Owned::text(&next))),
             Reply::Changes(page) => return Ok(Some(pack(&page))),
+            Reply::Packed(answer) => return Ok(Some(answer)),
             Reply::Report(report) => return Ok(Some(pack(&report))),
             Reply::Values(values) => values.iter().for_each(|value| self.tape.packed(value.packed())),
             Reply::Written(results) => results.iter().try_for_each(|written| self.write_result(written))?,
@@ -67,7 +68,7 @@ impl<W: Writer> Output<W> {
         }
     }
 
-    fn write_row(&mut self, row: &Row<'_>) -> Result<()> {
+    pub fn write_row(&mut self, row: &Row<'_>) -> Result<()> {
         self.write_key(row);
         let tape = &mut self.tape;
         row.each_cell(

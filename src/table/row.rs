@@ -59,6 +59,21 @@ impl<'a> Row<'a> {
         self.record.header.revision
     }
 
+    /// Without its prefix.
+    pub fn key(&self) -> &'a [u8] {
+        self.key
+    }
+
+    /// The row lasts until this has expired.
+    pub fn expiring_version(&self) -> i64 {
+        self.record.header.marker
+    }
+
+    /// It has unsent writes, and so does not expire.
+    pub fn is_pending(&self) -> bool {
+        self.record.header.is_pending()
+    }
+
     pub fn etag(&self) -> Etag {
         self.record.header.etag()
     }

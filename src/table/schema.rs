@@ -3,8 +3,8 @@
 
 use std::rc::Rc;
 
-use super::catalog::{Catalog, Cut, Index, Replica, Table, Tunnel};
-use super::keyspace::Kind;
+use super::catalog::{Catalog, Cut, Index, Replica, SearchIndex, Table, Tunnel};
+use super::keyspace::{Id, Kind};
 use super::view::View;
 use crate::bail;
 use crate::kv::Snapshot;
@@ -13,6 +13,8 @@ use crate::model::error::quoted;
 use crate::model::reply::{IndexInfo, TableInfo};
 use crate::model::runtime::boxed;
 use crate::model::schema::{IndexSpec, Settings, TableChange, TableSpec, TunnelSpec};
+use crate::model::search::SearchSpec;
+use crate::model::value::Owned;
 use crate::model::{Result, limits};
 
 impl<S: Snapshot> View<S> {
@@ -72,6 +74,7 @@ impl<S: Snapshot> View<S> {
         };
         spec.change.add_indexes.iter().try_for_each(|index| catalog.add_index(&mut table, index))?;
         table.indexes.iter_mut().for_each(|index| index.backfill = None);
+        spec.change.add_search_indexes.iter().try_for_each(|index| catalog.add_search_index(&mut table, index))?;
         catalog.tables.push(Rc::new(table));
         Ok(())
     }
@@ -101,7 +104,9 @@ impl<S: Snapshot> View<S> {
             .take_if(|offset| is_lower(offset, stored.max_version_offset_seconds));
         change.allow_updates.take_if(|allows| !*allows);
         change.add_indexes.retain(|declared| table.indexes.iter().all(|index| index.spec != *declared));
-        if stored.changed(&change) == stored && change.add_indexes.is_empty() && change.synced.is_none() {
+        change.add_search_indexes.retain(|declared| table.search_indexes.iter().all(|index| *index.spec != *declared));
+        let adds_nothing = change.add_indexes.is_empty() && change.add_search_indexes.is_empty();
+        if stored.changed(&change) == stored && adds_nothing && change.synced.is_none() {
             return Ok(());
         }
         self.alter(&table, &change)
@@ -136,6 +141,12 @@ impl<S: Snapshot> View<S> {
             catalog.discard(Kind::Index.range(id));
         }
         change.add_indexes.iter().try_for_each(|index| catalog.add_index(&mut table, index))?;
+        for name in &change.drop_search_indexes {
+            let id = table.search_index(Some(name))?.id;
+            table.search_indexes.retain(|index| index.id != id);
+            catalog.drop_search_index(id);
+        }
+        change.add_search_indexes.iter().try_for_each(|index| catalog.add_search_index(&mut table, index))?;
         self.edit_table(old.id, &mut |stored| stored.clone_from(&table));
         Ok(())
     }
@@ -197,7 +208,29 @@ impl Catalog {
         Ok(())
     }
 
+    fn add_search_index(&mut self, table: &mut Table, spec: &SearchSpec) -> Result<()> {
+        match table.search_index(Some(&spec.name)) {
+            Ok(index) if *index.spec == *spec => {}
+            Ok(_) => bail!(
+                SchemaMismatch,
+                "table {} has a search index {} with other fields; give the new one another name, or drop the old one",
+                quoted(&table.name),
+                quoted(&spec.name)
+            ),
+            Err(_) if table.search_indexes.len() >= limits::SEARCH_INDEXES => {
+                bail!(LimitExceeded, "a table has at most {} search indexes", limits::SEARCH_INDEXES)
+            }
+            Err(_) => table.search_indexes.push(SearchIndex { id: self.new_id(), spec: Rc::new(spec.clone()) }),
+        }
+        Ok(())
+    }
+
+    fn drop_search_index(&mut self, id: Id) {
+        [Kind::Search, Kind::Stale].into_iter().for_each(|kind| self.discard(kind.range(id)));
+    }
+
     fn drop_table(&mut self, table: &Table) {
+        table.search_indexes.iter().for_each(|index| self.drop_search_index(index.id));
         self.drop_staged(table);
         self.drop_rows(table);
         let logs = [Kind::Counter, Kind::Log, Kind::LogFloor]
@@ -231,6 +264,7 @@ pub fn describe(table: &Table) -> TableInfo {
         settings: table.settings,
         synced: table.replica.is_some(),
         indexes: table.indexes.iter().map(index_info).collect(),
+        search_indexes: Owned::object(table.search_indexes.iter().map(|index| (&index.spec.name, index.spec.source.clone()))),
         tunnels: table.tunnels.iter().map(|tunnel| tunnel.spec.clone()).collect(),
     }
 }

@@ -158,8 +158,8 @@ impl TableTraffic {
         }
     }
 
-    /// Counts a row that a device has pushed or pulled.
-    pub fn synced(&self, key: &[u8], size: usize, is_write: bool) {
+    /// Counts a row that a device has pushed or pulled, or that a search has found.
+    pub fn moved(&self, key: &[u8], size: usize, is_write: bool) {
         let counts = &mut *self.0.borrow_mut();
         counts.touch(key);
         *(if is_write { &mut counts.write_units } else { &mut counts.read_units }) += units(size as u64);

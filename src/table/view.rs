@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
 use super::catalog::{Catalog, Table};
-use super::keyspace::{self, Id};
+use super::keyspace::{self, Id, Kind};
 use crate::kv::{Batch, Draft, Savepoint, Snapshot};
 use crate::model::Result;
 use crate::model::access::Stream;
-use crate::model::codec::{deserialize, serialize};
+use crate::model::codec::{deserialize, put_sized, serialize};
 use crate::model::reply::Revision;
+
+const STALE_BYTES: usize = 16 << 10;
 
 /// What every command needs besides rows, kept between commands so that it is seldom read.
 #[derive(Clone, Default)]
@@ -68,6 +70,8 @@ pub struct View<S> {
     pub signer: Option<Signer>,
     /// Keeps writes out of the change log, for a caller that logs their sum.
     pub is_silent: bool,
+    /// For each search index, the sized keys of the rows that have been written.
+    stale: Vec<(Id, Vec<u8>)>,
     before: Shard,
 }
 
@@ -84,6 +88,7 @@ impl<S: Snapshot> View<S> {
             bounds: None,
             signer: None,
             is_silent: false,
+stale: Vec::new(),
             before: shard,
         }
     }
@@ -119,6 +124,15 @@ impl<S: Snapshot> View<S> {
         }
     }
 
+    /// A write that is undone may leave its mark, which does no harm.
+    pub fn mark_stale(&mut self, index: Id, row_key: &[u8]) {
+        let open = self.stale.iter_mut().rfind(|entry| entry.0 == index).filter(|entry| entry.1.len() < STALE_BYTES);
+        match open {
+            Some((_, keys)) => put_sized(keys, row_key),
+            None => put_sized(&mut self.stale.push_mut((index, Vec::new())).1, row_key),
+        }
+    }
+
     pub fn savepoint(&self) -> Undo {
         Undo(self.data.savepoint(), Shard { catalog: self.catalog.clone(), clock: self.clock })
     }
@@ -136,6 +150,12 @@ impl<S: Snapshot> View<S> {
     pub fn finish(mut self) -> (S, Batch, Shard) {
         if !Rc::ptr_eq(&self.catalog, &self.before.catalog) {
             Rc::make_mut(&mut self.catalog).save(&self.before.catalog, &mut self.data);
+        }
+        for (index, keys) in std::mem::take(&mut self.stale) {
+            if !self.data.writes().is_empty() {
+                self.clock.change += 1;
+                self.data.put(&Kind::Stale.numbered(index, self.clock.change), &keys);
+            }
         }
         if self.data.writes().is_empty() {
             self.clock = self.before.clock;

@@ -291,7 +291,7 @@ impl<S: Store> Engine<S> {
         self.keep_up_with_other_tabs();
     }
 
-    pub(super) fn hang_bell(&self, range: KeyRange, since: Option<u64>, wake: &Rc<Notify>) -> Bell {
+    pub(crate) fn hang_bell(&self, range: KeyRange, since: Option<u64>, wake: &Rc<Notify>) -> Bell {
         self.keep_up_with_other_tabs();
         self.bells.hang(range, since, wake)
     }

@@ -67,7 +67,7 @@ impl Database {
     #[wasm_bindgen(js_name = getNow)]
     pub fn get_now(&self, request: &[u8], call: Call) -> bool {
         let mut output = Output { tape: Tape::new(call) };
-        let answer = parse::point(request).map(|(table, key)| self.0.engine.get_now(table, key, &mut output));
+        let answer = parse::point(request).map(|(table, key)| self.0.database.engine.get_now(table, key, &mut output));
         let is_answered = answer == Some(Ok(true));
         output.tape.recycle(is_answered);
         is_answered
@@ -75,15 +75,15 @@ impl Database {
 
     /// Runs one packed request.
     pub fn run(&self, request: Vec<u8>, call: Call) {
-        let database = self.0.clone();
+        let local = self.0.clone();
         executor::start(async move {
             let mut output = Output { tape: Tape::new(call) };
             let reply = match parse::command(&request.into()) {
                 Ok(command) => {
                     if let Command::Close = command {
-                        database.stop();
+                        local.stop();
                     }
-                    database.engine.execute(command, &Caller::default(), &mut output).await
+                    local.database.execute(command, &Caller::default(), &mut output).await
                 }
                 Err(error) => Err(error),
             };
@@ -95,9 +95,9 @@ impl Database {
     /// Runs one packed request about sync. The one that starts it needs `tokens`.
     #[wasm_bindgen(js_name = runSync)]
     pub fn run_sync(&self, request: Vec<u8>, tokens: Option<TokenSource>, call: Call) {
-        let database = self.0.clone();
+        let local = self.0.clone();
         executor::start(Box::pin(async move {
-            let extra = database.step(&request.into(), tokens).await;
+            let extra = local.step(&request.into(), tokens).await;
             Tape::new(call).finish(extra);
         }));
     }
@@ -129,5 +129,5 @@ async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<S
         return Err(error);
     }
     let shared_name = (in_memory != Some(true)).then(|| name.to_owned());
-    Ok(Syncing { engine, shared_name, current: Default::default() })
+    Ok(Syncing { database: crate::database::Database::new(engine), shared_name, current: Default::default() })
 }

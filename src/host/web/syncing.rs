@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::network::{Fetch, OtherTabs, TokenSource};
 use super::runtime::WebRuntime;
+use crate::database::Database;
 use crate::error;
 use crate::kv::lsm::Lsm;
 use crate::model::pack::pack;
@@ -14,10 +15,9 @@ use crate::model::parse::{self, Arguments};
 use crate::model::value::Owned;
 use crate::model::{Result, limits};
 use crate::sync::{Link, Syncer};
-use crate::table::Engine;
 
 pub struct Syncing {
-    pub engine: Engine<Lsm>,
+    pub database: Database<Lsm>,
     /// The database's name, if other tabs can open it too.
     pub shared_name: Option<String>,
     /// With the id that JavaScript knows it by. Starting one stops the one before.
@@ -30,7 +30,7 @@ fn id(arguments: &mut Arguments<'_>) -> Result<i64> {
 
 impl Syncing {
     pub async fn step(&self, request: &Bytes, tokens: Option<TokenSource>) -> Result<Option<Owned>> {
-        let (mut arguments, engine) = (parse::arguments(request)?, &self.engine);
+        let (mut arguments, engine) = (parse::arguments(request)?, &self.database.engine);
         match (arguments.take("the step").str()?, tokens) {
             ("checkAllSent", _) => engine.check_all_sent().await?,
             ("rejected", _) => return Ok(Some(pack(&engine.rejected().await?))),
@@ -52,7 +52,7 @@ impl Syncing {
         self.stop();
         let channel = self.shared_name.as_ref().map(|name| format!("sync {url} {name}"));
         let syncer = Syncer::start(
-            self.engine.clone(),
+            self.database.engine.clone(),
             link,
             Rc::new(tokens),
             Rc::new(OtherTabs::new(channel.as_deref())),

@@ -82,6 +82,28 @@ impl<'a> Input<'a> {
         })
     }
 
+    pub fn number(self) -> Result<f64> {
+        self.value().as_number().filter(|number| number.is_finite()).ok_or_else(|| self.refuse(format_args!("must be a finite number")))
+    }
+
+    /// A number that is not negative.
+    pub fn amount(self) -> Result<f64> {
+        Some(self.number()?).filter(|number| *number >= 0.0).ok_or_else(|| self.refuse(format_args!("must not be negative")))
+    }
+
+    pub fn absent(self) -> Self {
+        Self { packed: Packed::ABSENT, ..self }
+    }
+
+    /// Of an object, whatever else that has.
+    pub fn field(self, name: &'a str) -> Result<Self> {
+        Ok(Options { parent: self, fields: self.fields()? }.required(name))
+    }
+
+    pub fn one_or_more<T>(self, mut parse: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        if let Value::Array(_) = self.value() { self.list(parse) } else { Ok(vec![parse(self)?]) }
+    }
+
     /// A number of things, at least `least`. `Infinity` is as many as there are.
     pub fn count(self, least: i64) -> Result<usize> {
         match self.value() {

@@ -8,6 +8,7 @@ mod filter;
 mod input;
 mod read;
 mod schema;
+mod search;
 mod write;
 
 use bytes::Bytes;
@@ -16,7 +17,7 @@ pub use self::access::{check_cors, check_policies, origin};
 pub use self::input::{Arguments, Input, Options, check_column_name};
 pub use self::schema::tables;
 use super::access::PropertyChange;
-use super::command::{Command, Operation, SchemaChange, TransactionStep, TunnelStep, WatchStep};
+use super::command::{Command, Operation, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep};
 use super::error::quoted;
 use super::value::{Fields, Owned, Packed, Value};
 use super::{Code, Result, limits};
@@ -54,6 +55,7 @@ fn parse_call(arguments: &mut Arguments<'_>) -> Result<Command> {
         "compact" => Command::Compact,
         "close" => Command::Close,
         "declare" => Command::Schema(SchemaChange::Declare(tables(arguments.take("tables"))?)),
+        "sql" => Command::Sql(arguments.rest()),
         "getCors" => Command::Cors,
         "setCors" => {
             let cors = Some(access::cors(arguments.take("the rules"))?);
@@ -82,6 +84,11 @@ fn table_call(method: &str, arguments: &mut Arguments<'_>) -> Result<Command> {
             let discards_unsent =
                 arguments.take("dropTable").options(&["discardUnsent"])?.flag("discardUnsent")?;
             Command::Schema(SchemaChange::DropTable { table, discards_unsent })
+        }
+        "search" | "searchSnapshot" | "searchStatus" => {
+            let calls = [("search", SearchCall::Search), ("searchSnapshot", SearchCall::Snapshot)];
+            let call = calls.iter().find(|call| call.0 == method).map_or(SearchCall::Status, |call| call.1);
+            Command::Search { table, call, options: arguments.rest() }
         }
         "getPolicies" => Command::Policies { table },
         "setPolicies" => {

@@ -107,8 +107,7 @@ fn order(input: Input<'_>) -> Result<Vec<OrderBy>> {
             .collect(),
         _ => Ok(vec![OrderBy { column: input.column()?, descending: false }]),
     };
-    let order =
-        if matches!(input.value(), Value::Array(_)) { input.list(term)?.concat() } else { term(input)? };
+    let order = input.one_or_more(term)?.concat();
     if order.len() > limits::ORDER_COLUMNS {
         bail!(LimitExceeded, "orderBy has more than {} columns", limits::ORDER_COLUMNS);
     }

@@ -8,8 +8,8 @@ use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
 use crate::{bail, error};
 
-const SETTINGS: [&str; 6] =
-    ["maxVersions", "ttlSeconds", "maxVersionOffsetSeconds", "allowUpdates", "synced", "indexes"];
+const SETTINGS: [&str; 7] =
+    ["maxVersions", "ttlSeconds", "maxVersionOffsetSeconds", "allowUpdates", "synced", "indexes", "searchIndexes"];
 const LONGEST_SECONDS: i64 = limits::LATEST_TIME / 1000;
 
 pub fn tables(input: Input<'_>) -> Result<Vec<TableSpec>> {
@@ -26,9 +26,9 @@ pub fn table(name: &str, input: Input<'_>) -> Result<TableSpec> {
 }
 
 pub fn alteration(input: Input<'_>) -> Result<TableChange> {
-    let options = input.coded(Code::InvalidSchema).options(&[&SETTINGS[..], &["dropIndexes"]].concat())?;
-    let drop_indexes = options.parse("dropIndexes", |names| names.list(Input::string))?.unwrap_or_default();
-    Ok(TableChange { drop_indexes, ..change(options)? })
+    let options = input.coded(Code::InvalidSchema).options(&[&SETTINGS[..], &["dropIndexes", "dropSearchIndexes"]].concat())?;
+    let names = |option| options.parse(option, |names| names.list(Input::string)).map(Option::unwrap_or_default);
+    Ok(TableChange { drop_indexes: names("dropIndexes")?, drop_search_indexes: names("dropSearchIndexes")?, ..change(options)? })
 }
 
 pub fn tunnel(name: &str, input: Input<'_>) -> Result<TunnelSpec> {
@@ -49,7 +49,7 @@ pub fn tunnel(name: &str, input: Input<'_>) -> Result<TunnelSpec> {
     })
 }
 
-fn checked_name(name: &str) -> Result<String> {
+pub fn checked_name(name: &str) -> Result<String> {
     if !(1..=limits::NAME_BYTES).contains(&name.len()) {
         bail!(InvalidSchema, "a name takes 1 to {} bytes, and {} does not", limits::NAME_BYTES, quoted(name));
     }
@@ -99,7 +99,8 @@ fn change(options: Options<'_>) -> Result<TableChange> {
         allow_updates: options.parse("allowUpdates", Input::bool)?,
         synced: options.parse("synced", Input::bool)?,
         add_indexes: options.parse("indexes", indexes)?.unwrap_or_default(),
-        drop_indexes: Vec::new(),
+        add_search_indexes: options.parse("searchIndexes", super::search::indexes)?.unwrap_or_default(),
+        ..TableChange::default()
     })
 }
 

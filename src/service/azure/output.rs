@@ -13,7 +13,7 @@ use super::url::{entity_path, escaped};
 use super::{Ask, Context, time};
 use crate::model::error::quoted;
 use crate::model::reply::Revision;
-use crate::model::value::{Packed, Value};
+use crate::model::value::{Packed, Value, guid_text};
 use crate::model::{Result, order};
 use crate::service::calls::meter;
 use crate::service::front::respond;
@@ -174,7 +174,7 @@ impl Json {
                 ("Edm.Double", if number > 0.0 { "Infinity" } else { "-Infinity" }.to_owned())
             }
             Value::Int64(number) => ("Edm.Int64", number.to_string()),
-            Value::Guid(bytes) => ("Edm.Guid", uuid::Uuid::from_bytes(bytes).to_string()),
+            Value::Guid(bytes) => ("Edm.Guid", guid_text(bytes)),
             Value::Binary(bytes) => ("Edm.Binary", STANDARD.encode(bytes)),
             Value::Date { millis, ticks } if time::MILLIS.contains(&millis) => {
                 let text = time::text(millis, ticks);

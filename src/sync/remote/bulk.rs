@@ -38,7 +38,7 @@ impl Remote {
         let answer =
             self.send(true, Owned::array([Owned::text("describeTable"), table.clone()]).0, None).await?;
         let description = Owned::array(answer.extra);
-        let fields = parse::arguments(&description.0)?.take("the description").entries()?;
+        let key = parse::arguments(&description.0)?.take("the description").field("key")?;
         let column = |column: Input<'_>| {
             let column = column.options(&["name", "type"])?;
             Ok(KeyColumn {
@@ -46,7 +46,7 @@ impl Remote {
                 kind: column.required("type").choice(&KeyType::NAMES)?,
             })
         };
-        { fields }.find(|field| field.0 == "key").map_or(Ok(Vec::new()), |field| field.1.list(column))
+        key.list(column)
     }
 
     pub(super) async fn put_in_parts(

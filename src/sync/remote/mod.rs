@@ -24,7 +24,7 @@ use crate::model::runtime::{Runtime, random_stream};
 use crate::model::{Result, limits};
 use crate::{bail, error};
 
-const READS: [&str; 17] = [
+const READS: [&str; 20] = [
     "get",
     "getMany",
     "getWithMeta",
@@ -35,6 +35,7 @@ const READS: [&str; 17] = [
     "explain",
     "page",
     "splitPoints",
+"search", "searchSnapshot", "searchStatus",
     "listTables",
     "describeTable",
     "getPolicies",

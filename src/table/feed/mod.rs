@@ -104,7 +104,7 @@ impl<S: Store> Engine<S> {
         for (parcel, _) in request.parcels.iter().zip(&verdicts).filter(|(_, verdict)| verdict.result.is_ok())
         {
             for (key, operation) in super::parcel::operations(&table, &parcel.steps).unwrap_or_default() {
-                traffic.synced(super::keyspace::rest(&key), operation.size(), true);
+                traffic.moved(super::keyspace::rest(&key), operation.size(), true);
             }
         }
         Ok(verdicts)

@@ -76,7 +76,7 @@ impl PageBuilder<'_> {
         Record::encode(row.record.header, &self.renumbered(row.versions()), record);
         put_sized(&mut self.rows, row.key);
         put_sized(&mut self.rows, record);
-        self.traffic.synced(row.key, record.len(), false);
+        self.traffic.moved(row.key, record.len(), false);
     }
 
     fn offer_change(
@@ -107,7 +107,7 @@ impl PageBuilder<'_> {
                 [Some(&parts[0]), if_any(1), if_any(2), None],
             );
             put_sized(&mut self.changes, &record);
-            self.traffic.synced(key, record.len(), false);
+            self.traffic.moved(key, record.len(), false);
         }
         CONTINUE
     }

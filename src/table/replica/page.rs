@@ -183,6 +183,7 @@ impl<S: Snapshot> View<S> {
         let mut new = Table { is_staged: false, indexes: Vec::new(), ..staged.clone() };
         (new.tunnels, new.log_trim_due, new.replica) =
             (old.tunnels.clone(), old.log_trim_due, old.replica.clone());
+        new.search_indexes.clone_from(&old.search_indexes);
         new.replica.iter_mut().for_each(|replica| replica.is_governed = true);
         // The app may have added or dropped an index meanwhile.
         let catalog = self.edit_catalog();

@@ -71,7 +71,7 @@ impl<S> Job<S> {
 impl<S: Store> Engine<S> {
     /// Commits what `work` stages, in its turn. It runs again if another tab commits first. With a
     /// `weight`, in bytes, it may share its commit and so see what others have staged.
-    pub(in crate::table) async fn transact<T: 'static>(
+    pub(crate) async fn transact<T: 'static>(
         &self,
         weight: Option<usize>,
         work: impl AsyncFn(&mut View<S::Snapshot>) -> Result<T> + 'static,

@@ -81,6 +81,9 @@ impl<S: Snapshot> View<S> {
         for index in &table.indexes {
             self.reindex((table, index), row_key, old.map(|old| &old.cells[..]), new, scratch);
         }
+        if old.is_some() || new.is_some() {
+            table.search_indexes.iter().for_each(|index| self.mark_stale(index.id, row_key));
+        }
         let old_wide = old.filter(|old| old.head.is_wide());
         let new_wide =
             new.filter(|(_, cells)| old.is_some_and(|old| old.is_partial) || wide::is_too_wide(cells));

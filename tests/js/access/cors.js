@@ -95,16 +95,19 @@ describe("CORS", { timeout }, () => {
   });
 
   test("errors carry the headers, and a page may read Retry-After", async (t) => {
-    const { server, admin, sign } = await stage(t, ["--request-memory", "1"]);
+    const { server, admin, sign } = await stage(t, ["--partition-rate", "1"]);
     await admin.setCors([{ origins: [APP], exposedHeaders: [] }]);
     const token = await sign({ permissions: "r" });
+    // One call of describeTable("t"), which uses up a minute of the rate.
+    const busy = Uint8Array.of(1, 0, 0, 1, 0, 21, 11, 16, 0, 0, 0, 0x8d, ...Buffer.from("describeTable"), 0x81, 116, 0);
     for (const [status, proof, body] of [
       [200, token],
       [400, token, "nonsense"],
       [401, undefined],
       [403, await sign({ permissions: "r", httpsOnly: true })],
       [413, token, new Uint8Array(33 << 20)],
-      [503, token, new Uint8Array(400_000)],
+      [200, token, busy],
+      [503, token, busy],
     ]) {
       const response = await post(server, proof, { body, headers: { origin: APP } });
       assert.deepEqual([response.status, response.headers.get(ALLOW_ORIGIN)], [status, APP]);

@@ -164,9 +164,9 @@ describe("bad input", { timeout }, () => {
     assert.ok(peakMib(server) - before < 128);
   });
 
-  survives("too many calls or keys in a small body is 413", async ({ send }) => {
+  survives("too many calls or keys in a small body are refused", async ({ send }) => {
     const calls = bytes([1, 0, 0], varint(MIB), Buffer.alloc(3 * MIB));
-    assert.match(await send({ body: calls }), /^413 .*calls/);
+    assert.match(await send({ body: calls }), /^400 .*4,096 calls/);
     assert.match(await send({ body: call("getMany", wrap(ARRAY, Buffer.alloc(MIB))) }), /^413 .*keys/);
   });
 

@@ -3,7 +3,7 @@
 import { assert } from "chai";
 
 import { START, all, fails, gives, key, row, times } from "../behaviour/support.js";
-import { bulky, codes, until } from "./world.js";
+import { codes, until } from "./world.js";
 
 /** A device whose insert of `key` has lost to another. */
 async function loser({ create, offline, remote }) {

@@ -1,0 +1,75 @@
+//! What a caller says about a search index.
+
+use serde::{Deserialize, Serialize};
+
+use super::value::Owned;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SearchSpec {
+    pub name: String,
+    /// A nested field comes before those within it.
+    pub fields: Vec<Field>,
+    /// The declaration as it was given.
+    pub source: Owned,
+}
+
+/// The order of the fields does not make it another index.
+impl PartialEq for SearchSpec {
+    fn eq(&self, other: &Self) -> bool {
+        let is_shared = |own: &Field| other.fields.iter().any(|it| (&it.name, &it.path, &it.kind) == (&own.name, &own.path, &own.kind));
+        self.name == other.name && self.fields.len() == other.fields.len() && self.fields.iter().all(is_shared)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Field {
+    /// With those of the objects around it, and dots between.
+    pub name: String,
+    /// The nested field whose objects it belongs to, or `None` for the row.
+    pub scope: Option<usize>,
+    /// The names that lead to its values from there.
+    pub path: Vec<String>,
+    pub kind: FieldKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FieldKind {
+    Text(Analyzer),
+    Keyword,
+    Number,
+    Boolean,
+    Date,
+    GeoPoint,
+    Vector { dimensions: usize, metric: Metric },
+    Nested,
+}
+
+impl FieldKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Text(_) => "text",
+            Self::Keyword => "keyword",
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+            Self::Date => "date",
+            Self::GeoPoint => "geoPoint",
+            Self::Vector { .. } => "vector",
+            Self::Nested => "nested",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Analyzer {
+    Words,
+    English,
+    Split(String),
+    Ngram { shortest: usize, longest: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Metric {
+    Cosine,
+    DotProduct,
+    Euclidean,
+}

@@ -1,0 +1,18 @@
+//! Search indexes: inverted lists and columns in immutable segments, in the same store as the rows.
+//!
+//! A write only notes its row's key. A search first brings the [`index`] up to its own snapshot, then
+//! runs its [`query`] on one segment at a time, and gives the matches to [`collect`] and [`aggregate`].
+
+mod aggregate;
+mod analysis;
+mod collect;
+mod fields;
+mod geo;
+mod highlight;
+mod index;
+mod query;
+mod request;
+mod run;
+mod searcher;
+
+pub use searcher::Searcher;
