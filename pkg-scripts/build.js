@@ -1,7 +1,7 @@
 // Builds the npm package into dist/, and the server into target/release/. With --profiling, function
 // names stay in for a profiler.
 
-import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 
 import { FOR_WASM, WASM_TARGET, binary, root, run, setUpBuild } from "./setup.js";
@@ -9,46 +9,66 @@ import { FOR_WASM, WASM_TARGET, binary, root, run, setUpBuild } from "./setup.js
 const isProfiling = process.argv.includes("--profiling");
 const generated = join(root, "src", "js", "generated");
 const dist = join(root, "dist");
+// A build that fails leaves dist/ as it was.
+const staging = join(generated, "dist");
+
+const targets = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
+
+/** Leaves the engine in `staging` as `name`.wasm, and its glue in `generated`. */
+function buildEngine(name, features) {
+  // Named here and not in Cargo.toml: beside an rlib, Cargo would skip link-time optimisation.
+  const kind = ["--lib", "--crate-type", "cdylib"];
+  run("cargo", ["rustc", "--locked", "--profile", "wasm", ...kind, ...FOR_WASM, "--features", features]);
+  const module = join(targets, WASM_TARGET, "wasm", "tabletide.wasm");
+  run("wasm-bindgen", [module, "--target", "no-modules", "--no-typescript", "--out-dir", generated]);
+
+  // The glue holds its instance in a variable. As a function, it can serve a new one after a trap.
+  const glue = readFileSync(join(generated, "tabletide.js"), "utf8");
+  writeFileSync(
+    join(generated, "glue.js"),
+    `export default function createGlue() {\n${glue}\nreturn wasm_bindgen;\n}\n`,
+  );
+  writeFileSync(
+    join(generated, "glue.d.ts"),
+    'export default function createGlue(): import("../instance.js").Glue;\n',
+  );
+
+  const names = isProfiling ? "--debuginfo" : "--strip-debug";
+  // Browsers compile a function at a time, on first use, so merging large ones only delays them.
+  const passes = ["-O2", "--one-caller-inline-max-function-size=60", names];
+  run("wasm-opt", [join(generated, "tabletide_bg.wasm"), ...passes, "-o", join(staging, `${name}.wasm`)]);
+}
+
+function bundle(name, entries) {
+  for (const host of ["browser", "node"]) {
+    run("esbuild", [
+      ...Object.entries(entries).map(([prefix, source]) => `${prefix}${host}=src/js/${source}`),
+      `--alias:#host=./src/js/${host}.ts`,
+      "--alias:#glue=./src/js/generated/glue.js",
+      `--define:WASM_FILE="./${name}.wasm"`,
+      ...[
+        "--bundle",
+        "--format=esm",
+        "--target=es2022",
+        "--external:node:*",
+        `--outdir=${staging}`,
+        "--log-level=warning",
+      ],
+      ...(isProfiling ? [] : ["--minify-syntax", "--minify-whitespace"]),
+    ]);
+  }
+}
 
 setUpBuild();
-// Named here and not in Cargo.toml: beside an rlib, Cargo would skip link-time optimisation.
-run("cargo", ["rustc", "--locked", "--profile", "wasm", "--lib", "--crate-type", "cdylib", ...FOR_WASM]);
-const targets = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
-const module = join(targets, WASM_TARGET, "wasm", "tabletide.wasm");
-run("wasm-bindgen", [module, "--target", "no-modules", "--no-typescript", "--out-dir", generated]);
-
-// The glue holds its instance in a variable. As a function, it can serve a new one after a trap.
-const glue = readFileSync(join(generated, "tabletide.js"), "utf8");
-writeFileSync(
-  join(generated, "glue.js"),
-  `export default function createGlue() {\n${glue}\nreturn wasm_bindgen;\n}\n`,
-);
-writeFileSync(
-  join(generated, "glue.d.ts"),
-  'export default function createGlue(): import("../instance.js").Glue;\n',
-);
-
+rmSync(staging, { recursive: true, force: true });
+mkdirSync(staging, { recursive: true });
+buildEngine("tabletide", "");
+bundle("tabletide", { "": "index.ts", "sas-": "sas.ts" });
+buildEngine("tabletide-full", "full");
+bundle("tabletide-full", { "full-": "index.ts" });
+run("tsc", ["--outDir", join(staging, "types")]);
 rmSync(dist, { recursive: true, force: true });
-mkdirSync(dist);
-const names = isProfiling ? "--debuginfo" : "--strip-debug";
-// Browsers compile a function at a time, on first use, so merging large ones only delays them.
-const passes = ["-O2", "--one-caller-inline-max-function-size=60", names];
-run("wasm-opt", [join(generated, "tabletide_bg.wasm"), ...passes, "-o", join(dist, "tabletide.wasm")]);
-for (const host of ["browser", "node"]) {
-  run("esbuild", [
-    ...[`${host}=src/js/index.ts`, `sas-${host}=src/js/sas.ts`, `--alias:#host=./src/js/${host}.ts`],
-    ...[
-      "--bundle",
-      "--format=esm",
-      "--target=es2022",
-      "--external:node:*",
-      "--outdir=dist",
-      "--log-level=warning",
-    ],
-    ...(isProfiling ? [] : ["--minify-syntax", "--minify-whitespace"]),
-  ]);
-}
-run("tsc", []);
+renameSync(staging, dist);
 
 run("cargo", ["build", "--locked", "--release"]);
 const built = join(targets, "release", basename(binary));

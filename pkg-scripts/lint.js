@@ -4,7 +4,7 @@ import { FOR_WASM, run, setUpBuild } from "./setup.js";
 
 setUpBuild();
 run("cargo", ["fmt", "--check"]);
-for (const target of [[], FOR_WASM]) {
+for (const target of [[], FOR_WASM, [...FOR_WASM, "--features", "full"]]) {
   run("cargo", ["clippy", "--locked", "--all-targets", ...target, "--", "-D", "warnings"]);
 }
 run("node", ["pkg-scripts/build.js"]);

@@ -10,12 +10,7 @@ use crate::model::command::Command;
 use crate::model::reply::Reply;
 use crate::table::{Engine, Sink};
 #[cfg(feature = "full")]
-use crate::{
-    model::command::SchemaChange,
-    model::reply::Report,
-    model::runtime::boxed,
-    search::Searcher,
-};
+use crate::{model::command::SchemaChange, model::reply::Report, model::runtime::boxed, search::Searcher};
 
 pub struct Database<S: Store> {
     pub engine: Engine<S>,
@@ -43,20 +38,35 @@ impl<S: Store> Database<S> {
     /// Writes take effect in the order in which their futures are first polled.
     pub async fn execute(&self, command: Command, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
         match command {
-            Command::Search { table, call, options } => boxed(self.searcher.execute(&table, call, &options, caller, sink)).await,
-            Command::Schema(_) | Command::Stats | Command::Compact => boxed(self.execute_with_indexes(command, caller, sink)).await,
+            Command::Search { table, call, options } => {
+                boxed(self.searcher.execute(&table, call, &options, caller, sink)).await
+            }
+            Command::Schema(_) | Command::Stats | Command::Compact => {
+                boxed(self.execute_with_indexes(command, caller, sink)).await
+            }
             _ => self.engine.execute(command, caller, sink).await,
         }
     }
 
-    async fn execute_with_indexes(&self, command: Command, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
+    async fn execute_with_indexes(
+        &self,
+        command: Command,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+    ) -> Result<Reply> {
         let indexed = match &command {
-            Command::Schema(SchemaChange::AlterTable { table, change }) if !change.add_search_indexes.is_empty() => Some(table.clone()),
+            Command::Schema(SchemaChange::AlterTable { table, change })
+                if !change.add_search_indexes.is_empty() =>
+            {
+                Some(table.clone())
+            }
             Command::Compact => self.searcher.build(None).await.map(|()| None)?,
             _ => None,
         };
         let mut reply = self.engine.execute(command, caller, sink).await?;
-        if let Reply::Report(report) = &mut reply && let Report::Stats(stats) = &mut **report {
+        if let Reply::Report(report) = &mut reply
+            && let Report::Stats(stats) = &mut **report
+        {
             self.searcher.add_stats(stats).await?;
         }
         if let Some(table) = indexed {

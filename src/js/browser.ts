@@ -2,9 +2,12 @@
 
 import { Loader } from "./loader.js";
 
+/** The build writes the name in, so that bundlers find the file. */
+declare const WASM_FILE: string;
+
 export const loader = new Loader({
   async read(url) {
-    const response = await fetch(url ?? new URL("./tabletide.wasm", import.meta.url));
+    const response = await fetch(url ?? new URL(WASM_FILE, import.meta.url));
     if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
     // Only a module compiled from its response gets the browser's code cache.
     return response.headers.get("content-type") === "application/wasm" ? response : response.arrayBuffer();

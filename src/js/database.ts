@@ -1,4 +1,7 @@
-import { type ErrorDetails, TabletideError } from "./errors.js";
+import { type ErrorDetails, TabletideError, checkFunction } from "./errors.js";
+import { sender } from "./rows.js";
+import type { IndexProgress, SearchIndexSpec } from "./search-types.js";
+import { reportProgress } from "./search.js";
 import { type Session, extra, nothing } from "./session.js";
 import { Table } from "./table.js";
 import type * as t from "./types.js";
@@ -15,12 +18,13 @@ interface TableInfo {
   };
   synced: boolean;
   indexes: { spec: { name: string; key: string[]; include?: string[] }; local: boolean; ready: boolean }[];
+  searchIndexes: Record<string, SearchIndexSpec>;
   tunnels: ({ name: string } & Required<t.TunnelOptions>)[];
 }
 
 function description(
   _: unknown[],
-  { name, key, settings, synced, indexes, tunnels }: TableInfo,
+  { name, key, settings, synced, indexes, searchIndexes, tunnels }: TableInfo,
 ): t.TableDescription {
   return {
     name,
@@ -35,6 +39,7 @@ function description(
         { key, ...(include && { include }), ...state },
       ]),
     ),
+    searchIndexes,
     tunnels: Object.fromEntries(tunnels.map(({ name, ...options }) => [name, options])),
   };
 }
@@ -70,8 +75,17 @@ export abstract class BaseDatabase<T extends t.Tables = t.Tables> {
   }
 
   /** Changes settings, and adds or drops indexes. Resolves once new indexes have been filled. */
-  alterTable(name: string, change: t.TableChange): Promise<void> {
-    return this.session.call((packer) => packer.value("alterTable").value(name).options(change), nothing);
+  async alterTable(
+    name: string,
+    change: t.TableChange,
+    options?: { onProgress?: (progress: IndexProgress) => unknown },
+  ): Promise<void> {
+    const [send, onProgress] = [sender(this.session, name), options?.onProgress];
+    if (onProgress !== undefined) checkFunction(onProgress, "onProgress");
+    const altering = send("alterTable", (packer) => packer.options(change), nothing);
+    await (onProgress
+      ? reportProgress(send, Object.keys(change.searchIndexes ?? {}), altering, onProgress)
+      : altering);
   }
 
   /** Refuses a table that has unsent or rejected writes, unless told to discard them. */

@@ -1,4 +1,5 @@
-// The entry point `tabletide`. The build makes `#host` either `browser.ts` or `node.ts`.
+// The entry points `tabletide` and `tabletide/full`, which differ only in their engine. The build makes
+// `#host` either `browser.ts` or `node.ts`.
 
 import { loader } from "#host";
 
@@ -11,6 +12,7 @@ export { type ErrorCode, TabletideError } from "./errors.js";
 export type { LiveQuery, Query } from "./query.js";
 export type { CorsRule, Policy } from "./remote.js";
 export type { RejectedWrite, Sync, SyncEvents, SyncOptions, SyncStatus } from "./sync.js";
+export type * from "./search-types.js";
 export type { Table } from "./table.js";
 export type { Transaction, TransactionOptions } from "./transaction.js";
 export type { ReadOptions, Tunnel, TunnelBatch } from "./tunnel.js";

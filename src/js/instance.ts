@@ -1,7 +1,8 @@
 // One WebAssembly instance, which all of a page's databases share, and the calls in flight in it.
 
+import createGlue from "#glue";
+
 import { type ErrorDetails, TabletideError } from "./errors.js";
-import createGlue from "./generated/glue.js";
 import { type TokenSource, post } from "./network.js";
 import { type Pending, timer } from "./pending.js";
 import { unpack } from "./unpack.js";
@@ -161,8 +162,8 @@ export class Instance {
     return timer(milliseconds, keepsAlive);
   }
 
-  post(url: string, headers: string[], body: BufferSource): Pending {
-    return post(url, headers, body);
+  post(url: string, headers: string[], body: BufferSource, onChunk: () => void): Pending {
+    return post(url, headers, body, onChunk);
   }
 
   yieldNow(): Promise<unknown> {

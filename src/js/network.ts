@@ -20,6 +20,7 @@ async function send(
   pairs: string[],
   bytes: BufferSource,
   signal: AbortSignal,
+  onChunk: () => void,
 ): Promise<unknown> {
   const headers = new Headers();
   for (let at = 0; at < pairs.length; at += 2) headers.set(pairs[at], pairs[at + 1]);
@@ -39,13 +40,20 @@ async function send(
     redirect: "error",
   });
   const retryAfter = response.headers.get("retry-after") ?? undefined;
-  return { status: response.status, retryAfter, body: new Uint8Array(await response.arrayBuffer()) };
+  const chunks: Uint8Array[] = [];
+  for (const reader = response.body?.getReader(); reader;) {
+    const { value } = await reader.read();
+    if (!value || signal.aborted) break;
+    chunks.push(value);
+    onChunk();
+  }
+  return { status: response.status, retryAfter, chunks };
 }
 
 /** `headers` has each name and then its value. */
-export function post(url: string, headers: string[], body: BufferSource): Pending {
+export function post(url: string, headers: string[], body: BufferSource, onChunk: () => void): Pending {
   const controller = new AbortController();
-  const promise = send(url, headers, body, controller.signal).catch((error: unknown) => {
+  const promise = send(url, headers, body, controller.signal, onChunk).catch((error: unknown) => {
     // A page is not told why a request failed.
     const hint =
       "location" in globalThis

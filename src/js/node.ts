@@ -5,7 +5,10 @@ import { setImmediate } from "node:timers/promises";
 
 import { Loader } from "./loader.js";
 
+/** The build writes the name in, so that bundlers find the file. */
+declare const WASM_FILE: string;
+
 export const loader = new Loader({
-  read: (url) => readFile(url ?? new URL("./tabletide.wasm", import.meta.url)),
+  read: (url) => readFile(url ?? new URL(WASM_FILE, import.meta.url)),
   yieldNow: () => setImmediate(),
 });

@@ -3,12 +3,16 @@
 import type { Pick } from "./instance.js";
 import type { Packer } from "./pack.js";
 import { Query } from "./query.js";
-import { type Write, all, first, nothing } from "./session.js";
+import { type Session, type Write, all, first, nothing } from "./session.js";
 import type * as t from "./types.js";
 import type { Value } from "./values.js";
 
 /** Makes a call on one table: `method`, and then the arguments that `write` packs. */
 export type Send = <T>(method: string, write: Write, pick: Pick<T>) => Promise<T>;
+
+export function sender(session: Session, table: string): Send {
+  return (method, write, pick) => session.call((packer) => write(packer.value(method).value(table)), pick);
+}
 
 function columnPage<R>([row]: (R | undefined)[], next: string | undefined): t.ColumnPage<R> | undefined {
   return row && (next === undefined ? { row } : { row, next });

@@ -1,5 +1,7 @@
 import { LiveQuery } from "./query.js";
-import { Rows } from "./rows.js";
+import { Rows, sender } from "./rows.js";
+import type * as s from "./search-types.js";
+import { parallelScan, search } from "./search.js";
 import { type Session, all, extra, nothing } from "./session.js";
 import { type TransactionBody, type TransactionOptions, transact } from "./transaction.js";
 import { Tunnel } from "./tunnel.js";
@@ -12,7 +14,7 @@ export class Table<R = t.Row> extends Rows<R> {
   readonly #session: Session;
 
   constructor(session: Session, name: string) {
-    super((method, write, pick) => session.call((packer) => write(packer.value(method).value(name)), pick));
+    super(sender(session, name));
     this.#session = session;
     this.name = name;
   }
@@ -24,6 +26,16 @@ export class Table<R = t.Row> extends Rows<R> {
 
   override query(options?: t.QueryOptions<R>): LiveQuery<R> {
     return new LiveQuery(this.#session, this.name, this.send, options);
+  }
+
+  /** Sees every write that has resolved. It needs `tabletide/full`, or `connect()`. */
+  search<const A extends s.Aggregations>(options?: s.SearchOptions<R, A>): Promise<s.SearchResult<R, A>> {
+    return search(this.send, options);
+  }
+
+  /** Every hit of one snapshot, in `parts` that can be read at the same time. They have no order. */
+  parallelScan(options: s.ScanOptions<R> & { parts: number }): Promise<AsyncIterable<R>[]> {
+    return parallelScan(this.send, options);
   }
 
   /** Deletes the rows that pass `where`, and gives their number. `{}` passes all. */

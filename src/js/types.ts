@@ -2,6 +2,7 @@
 
 import type { TabletideError } from "./errors.js";
 import type { WasmSource } from "./instance.js";
+import type { SearchIndexSpec } from "./search-types.js";
 import type { KeyValue, Value } from "./values.js";
 
 export type Row = Record<string, Value | undefined>;
@@ -28,6 +29,7 @@ export interface TableSettings<R = Row> {
   /** Queues every write for `db.sync()`. */
   synced?: boolean;
   indexes?: Record<string, IndexSpec<R>>;
+  searchIndexes?: Record<string, SearchIndexSpec>;
 }
 
 export interface TableSpec<R = Row> extends TableSettings<R> {
@@ -37,6 +39,7 @@ export interface TableSpec<R = Row> extends TableSettings<R> {
 
 export interface TableChange extends TableSettings {
   dropIndexes?: readonly string[];
+  dropSearchIndexes?: readonly string[];
 }
 
 declare const rowType: unique symbol;
@@ -57,6 +60,7 @@ export interface TableDescription {
   allowUpdates: boolean;
   synced: boolean;
   indexes: Record<string, { key: string[]; include?: string[]; local: boolean; ready: boolean }>;
+  searchIndexes: Record<string, SearchIndexSpec>;
   tunnels: Record<string, Required<TunnelOptions>>;
 }
 
@@ -249,6 +253,8 @@ export interface TableStats {
   bytes: number;
   indexBytes: number;
   changeLogBytes: number;
+  /** `mistyped` counts, by field, the rows that have a value of the wrong type for it. */
+  searchIndexes: { name: string; rows: number; segments: number; mistyped: Record<string, number> }[];
   readUnits: number;
   writeUnits: number;
   largestPartitions: { partition: KeyValue; rows: number; bytes: number }[];

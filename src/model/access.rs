@@ -117,6 +117,10 @@ impl Rights {
         let names_state = condition.is_some_and(|it| it.etag.is_some() || it.revision.is_some());
         let exists = condition.and_then(|it| it.exists).or(names_state.then_some(true));
         require(self.read || operation.filter().is_none(), "a condition on columns needs the permission r")?;
+        // Whether it overflows would tell the value.
+        let has_counters =
+            matches!(&operation.action, Action::Update(update) if !update.increment.is_empty());
+        require(self.read || !has_counters, "an increment needs the permission r")?;
         match (&operation.action, exists) {
             (Action::Delete, _) => require(self.delete, "deleting needs the permission d"),
             (Action::Insert, _) | (_, Some(false)) => {

@@ -16,8 +16,12 @@ pub struct SearchSpec {
 /// The order of the fields does not make it another index.
 impl PartialEq for SearchSpec {
     fn eq(&self, other: &Self) -> bool {
-        let is_shared = |own: &Field| other.fields.iter().any(|it| (&it.name, &it.path, &it.kind) == (&own.name, &own.path, &own.kind));
-        self.name == other.name && self.fields.len() == other.fields.len() && self.fields.iter().all(is_shared)
+        let is_shared = |own: &Field| {
+            other.fields.iter().any(|it| (&it.name, &it.path, &it.kind) == (&own.name, &own.path, &own.kind))
+        };
+        self.name == other.name
+            && self.fields.len() == other.fields.len()
+            && self.fields.iter().all(is_shared)
     }
 }
 

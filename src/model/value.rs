@@ -248,7 +248,11 @@ impl<'a> Value<'a> {
 
     /// As JavaScript would have stored it, so that it reads back as a plain `number`.
     pub fn number(number: f64) -> Self {
-        if f64::from(number as i32).to_bits() == number.to_bits() { Self::Int32(number as i32) } else { Self::Double(number) }
+        if f64::from(number as i32).to_bits() == number.to_bits() {
+            Self::Int32(number as i32)
+        } else {
+            Self::Double(number)
+        }
     }
 
     pub fn as_str(self) -> Option<&'a str> {

@@ -32,7 +32,8 @@ fn stands_alone(letter: char) -> bool {
 
 /// What belongs to the letter before it: marks, and the invisible characters within words.
 fn is_mark(letter: char) -> bool {
-    is_combining_mark(letter) || matches!(letter, '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{ff9e}' | '\u{ff9f}')
+    is_combining_mark(letter)
+        || matches!(letter, '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{ff9e}' | '\u{ff9f}')
 }
 
 /// Marks that people leave out when they type. Those of Japanese and of Indic scripts are not among them.
@@ -101,8 +102,14 @@ pub fn tokenize(analyzer: &Analyzer, text: &str, emit: &mut dyn FnMut(Token<'_>)
                 let starts: Vec<usize> = term.char_indices().map(|(at, _)| at).chain([term.len()]).collect();
                 let letters = starts.len() - 1;
                 for (offset, &start) in starts[..letters].iter().enumerate() {
-                    for end in (shortest.min(letters)..=longest).map_while(|length| starts.get(offset + length)) {
-                        emit(Token { term: &term[start..*end], position: position + offset as u32, span: span.clone() });
+                    for end in
+                        (shortest.min(letters)..=longest).map_while(|length| starts.get(offset + length))
+                    {
+                        emit(Token {
+                            term: &term[start..*end],
+                            position: position + offset as u32,
+                            span: span.clone(),
+                        });
                     }
                 }
                 letters as u32
@@ -120,7 +127,9 @@ pub fn tokenize(analyzer: &Analyzer, text: &str, emit: &mut dyn FnMut(Token<'_>)
     match analyzer {
         Analyzer::Split(delimiter) => {
             let start_of = |piece: &str| piece.as_ptr().addr() - text.as_ptr().addr();
-            text.split(&**delimiter).map(str::trim).for_each(|piece| take(start_of(piece)..start_of(piece) + piece.len()));
+            text.split(&**delimiter)
+                .map(str::trim)
+                .for_each(|piece| take(start_of(piece)..start_of(piece) + piece.len()));
         }
         _ => words(text).for_each(take),
     }
@@ -159,14 +168,15 @@ pub fn phrase(analyzer: &Analyzer, text: &str) -> Phrase {
 pub fn clauses(analyzer: &Analyzer, text: &str) -> Vec<(String, Phrase)> {
     let words = by_word(analyzer, text);
     let is_alone = |span: &Range<usize>| text[span.clone()].starts_with(stands_alone);
-    let runs = words.chunk_by(|left, right| left.0.end == right.0.start && is_alone(&left.0) && is_alone(&right.0));
+    let runs =
+        words.chunk_by(|left, right| left.0.end == right.0.start && is_alone(&left.0) && is_alone(&right.0));
     let groups = runs.flat_map(|run| run.windows(run.len().min(2)));
     let clause = |group: &[(Range<usize>, Phrase)]| {
-    let mut folded = String::new();
-    fold(&text[group[0].0.start..group[group.len() - 1].0.end], &mut folded);
-    (folded, from_first(group.iter().flat_map(|word| word.1.clone()).collect()))
-};
-groups.map(clause).collect()
+        let mut folded = String::new();
+        fold(&text[group[0].0.start..group[group.len() - 1].0.end], &mut folded);
+        (folded, from_first(group.iter().flat_map(|word| word.1.clone()).collect()))
+    };
+    groups.map(clause).collect()
 }
 
 #[cfg(test)]

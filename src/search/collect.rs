@@ -52,17 +52,25 @@ impl Sort {
 
     fn term(spec: &SearchSpec, input: Input<'_>) -> Result<(By, bool)> {
         let is_short = matches!(input.value(), Value::String(_));
-        let options = if is_short { input.absent() } else { input }.options(&["field", "order", "mode", "near"])?;
+        let options =
+            if is_short { input.absent() } else { input }.options(&["field", "order", "mode", "near"])?;
         let name = if is_short { input } else { options.required("field") };
-        let descends = options.parse("order", |order| order.choice(&[("asc", false), ("desc", true)]))?.unwrap_or(name.str()? == "$score");
+        let descends = options
+            .parse("order", |order| order.choice(&[("asc", false), ("desc", true)]))?
+            .unwrap_or(name.str()? == "$score");
         let by = match (name.str()?, options.parse("near", Point::parse)?) {
             ("$score", None) => By::Score,
             ("$key", None) => By::Term(own_field::KEY, Fold::Min),
             (_, Some(origin)) => By::Distance(Named::parse(spec, name, &["geoPoint"])?.id, origin),
             _ => {
                 let field = Named::parse(spec, name, ORDERED)?;
-                let (modes, is_keyword) = ([("min", Fold::Min), ("max", Fold::Max), ("avg", Fold::Average)], *field.kind == FieldKind::Keyword);
-                let mode = options.parse("mode", |mode| mode.choice(&modes[..3 - usize::from(is_keyword)]))?.unwrap_or(modes[usize::from(descends)].1);
+                let (modes, is_keyword) = (
+                    [("min", Fold::Min), ("max", Fold::Max), ("avg", Fold::Average)],
+                    *field.kind == FieldKind::Keyword,
+                );
+                let mode = options
+                    .parse("mode", |mode| mode.choice(&modes[..3 - usize::from(is_keyword)]))?
+                    .unwrap_or(modes[usize::from(descends)].1);
                 if is_keyword { By::Term(field.id, mode) } else { By::Number(field.id, mode) }
             }
         };
@@ -79,14 +87,21 @@ impl Sort {
     }
 
     fn compare(&self, left: &[SortValue], right: &[SortValue]) -> Ordering {
-        let compare = |((left, right), &(by, descends)): ((&SortValue, &SortValue), &(By, bool))| match (left, right, by) {
+        let compare = |((left, right), &(by, descends)): ((&SortValue, &SortValue), &(By, bool))| match (
+            left, right, by,
+        ) {
             (SortValue::Term(left), SortValue::Term(right), By::Term(field, _)) => {
                 let order = Collation::of(field).compare(left, right);
                 if descends { order.reverse() } else { order }
             }
             _ => left.cmp(right),
         };
-        left.iter().zip(right).zip(&self.0).map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        left.iter()
+            .zip(right)
+            .zip(&self.0)
+            .map(compare)
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 }
 
@@ -128,24 +143,37 @@ pub struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    async fn ranks<S: Snapshot>(segment: &Segment<'_, S>, (by, descends): (By, bool), hits: &[Hit]) -> Result<Vec<u64>> {
+    async fn ranks<S: Snapshot>(
+        segment: &Segment<'_, S>,
+        (by, descends): (By, bool),
+        hits: &[Hit],
+    ) -> Result<Vec<u64>> {
         let hits = hits.iter();
         Ok(match by {
             By::Score => hits.map(|hit| rank(Some(hit.score.into()), descends)).collect(),
-            By::Term(own_field::KEY, _) => hits.map(|hit| rank(Some(hit.document.into()), descends)).collect(),
+            By::Term(own_field::KEY, _) => {
+                hits.map(|hit| rank(Some(hit.document.into()), descends)).collect()
+            }
             By::Number(field, fold) | By::Term(field, fold) => {
                 let column = segment.column_by_row(field).await?;
                 hits.map(|hit| rank(fold.of(column.values(hit.document)), descends)).collect()
             }
             By::Distance(field, origin) => {
                 let column = segment.column_by_row(field).await?;
-                hits.map(|hit| rank(Fold::Min.of(column.points(hit.document).map(|it| origin.meters_to(it))), descends)).collect()
+                hits.map(|hit| {
+                    rank(Fold::Min.of(column.points(hit.document).map(|it| origin.meters_to(it))), descends)
+                })
+                .collect()
             }
         })
     }
 
     /// A term that the segment lacks lies between two that it has.
-    async fn rank_in<S: Snapshot>(segment: &Segment<'_, S>, (by, descends): (By, bool), value: &SortValue) -> Result<u64> {
+    async fn rank_in<S: Snapshot>(
+        segment: &Segment<'_, S>,
+        (by, descends): (By, bool),
+        value: &SortValue,
+    ) -> Result<u64> {
         match (value, by) {
             (SortValue::Term(term), By::Term(field, _)) => {
                 let (place, found) = segment.seek(field, term).await?;
@@ -158,15 +186,21 @@ impl Collector<'_> {
 
     async fn spell<S: Snapshot>(segment: &Segment<'_, S>, by: By, rank: u64) -> Result<SortValue> {
         match by {
-            By::Term(field, _) if rank != MISSING => {
-                segment.term_at(field, crate::model::order::from_sortable_bits(rank).abs() as u32).await.map(SortValue::Term)
-            }
+            By::Term(field, _) if rank != MISSING => segment
+                .term_at(field, crate::model::order::from_sortable_bits(rank).abs() as u32)
+                .await
+                .map(SortValue::Term),
             _ => Ok(SortValue::Rank(rank)),
         }
     }
 
     /// Drops the hits that cannot be among the first, judging by the first sort term alone.
-    async fn shortlist<S: Snapshot>(&self, segment: &Segment<'_, S>, hits: &[Hit], best: &[Ranked]) -> Result<Vec<Hit>> {
+    async fn shortlist<S: Snapshot>(
+        &self,
+        segment: &Segment<'_, S>,
+        hits: &[Hit],
+        best: &[Ranked],
+    ) -> Result<Vec<Hit>> {
         let (term, mut worst) = (self.sort.0[0], MISSING);
         let ranks = Self::ranks(segment, term, hits).await?;
         if let Some(last) = best.get(self.wanted - 1) {
@@ -177,17 +211,32 @@ impl Collector<'_> {
             None => None,
         };
         if self.collapse.is_none() {
-            let mut open: Vec<u64> = ranks.iter().copied().filter(|&rank| rank <= worst && Some(rank) > start).collect();
+            let mut open: Vec<u64> =
+                ranks.iter().copied().filter(|&rank| rank <= worst && Some(rank) > start).collect();
             if open.len() > self.wanted {
                 worst = *open.select_nth_unstable(self.wanted - 1).1;
             }
         }
-        Ok(hits.iter().zip(ranks).filter(|&(_, rank)| rank <= worst && Some(rank) >= start).map(|(hit, _)| *hit).collect())
+        Ok(hits
+            .iter()
+            .zip(ranks)
+            .filter(|&(_, rank)| rank <= worst && Some(rank) >= start)
+            .map(|(hit, _)| *hit)
+            .collect())
     }
 
     /// Merges a segment's hits into `best`.
-    pub async fn collect<S: Snapshot>(&self, segment: &Segment<'_, S>, hits: &[Hit], best: &mut Vec<Ranked>) -> Result<()> {
-        let hits = if self.wanted == 0 || hits.is_empty() { return Ok(()) } else { self.shortlist(segment, hits, best).await? };
+    pub async fn collect<S: Snapshot>(
+        &self,
+        segment: &Segment<'_, S>,
+        hits: &[Hit],
+        best: &mut Vec<Ranked>,
+    ) -> Result<()> {
+        let hits = if self.wanted == 0 || hits.is_empty() {
+            return Ok(());
+        } else {
+            self.shortlist(segment, hits, best).await?
+        };
         let (terms, mut columns, mut start) = (&self.sort.0, Vec::new(), Vec::new());
         for (at, &term) in terms.iter().enumerate() {
             columns.push(Self::ranks(segment, term, &hits).await?);
@@ -196,7 +245,8 @@ impl Collector<'_> {
             }
         }
         let ranks_of = |at: usize| columns.iter().map(move |column| column[at]);
-        let mut order: Vec<usize> = (0..hits.len()).filter(|&at| ranks_of(at).gt(start.iter().copied())).collect();
+        let mut order: Vec<usize> =
+            (0..hits.len()).filter(|&at| ranks_of(at).gt(start.iter().copied())).collect();
         order.sort_by(|&left, &right| ranks_of(left).cmp(ranks_of(right)));
         let group_by = self.collapse.map(|field| match segment.spec.fields[field].kind {
             FieldKind::Keyword => By::Term(field, Fold::Min),
@@ -209,7 +259,8 @@ impl Collector<'_> {
             order.retain(|&at| seen.len() < self.wanted && seen.insert(groups[at]));
         }
         for at in order.into_iter().take(self.wanted) {
-            let mut ranked = Ranked { values: Vec::with_capacity(terms.len()), score: hits[at].score, group: None };
+            let mut ranked =
+                Ranked { values: Vec::with_capacity(terms.len()), score: hits[at].score, group: None };
             for (term, rank) in terms.iter().zip(ranks_of(at)) {
                 ranked.values.push(Self::spell(segment, term.0, rank).await?);
             }

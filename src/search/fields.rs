@@ -14,9 +14,13 @@ const LONGEST_KEYWORD: usize = 4096;
 /// What a number, date or boolean field's column holds for `value`, if it takes it.
 pub fn number(kind: &FieldKind, value: Value<'_>) -> Option<f64> {
     match (kind, value) {
-        (FieldKind::Number, Value::Int64(number)) if number.unsigned_abs() > limits::SAFE_INTEGER as u64 => None,
+        (FieldKind::Number, Value::Int64(number)) if number.unsigned_abs() > limits::SAFE_INTEGER as u64 => {
+            None
+        }
         // Adding zero turns -0 into 0.
-        (FieldKind::Number, _) => value.as_number().filter(|number| number.is_finite()).map(|number| number + 0.0),
+        (FieldKind::Number, _) => {
+            value.as_number().filter(|number| number.is_finite()).map(|number| number + 0.0)
+        }
         (FieldKind::Date, Value::Date { millis, .. }) => Some(millis as f64),
         (FieldKind::Boolean, Value::Bool(flag)) => Some(u8::from(flag).into()),
         _ => None,
@@ -60,17 +64,27 @@ impl<'a> Named<'a> {
     /// `kinds` are the types that will do; with none, any.
     pub fn parse(spec: &'a SearchSpec, input: Input<'_>, kinds: &[&str]) -> Result<Self> {
         let name = input.str()?;
-        let unknown = || error!(InvalidArgument, "search index {} has no such field", quoted(&spec.name)).in_column(name);
-        let (id, field) = spec.fields.iter().enumerate().find(|(_, field)| field.name == name).ok_or_else(unknown)?;
+        let unknown = || {
+            error!(InvalidArgument, "search index {} has no such field", quoted(&spec.name)).in_column(name)
+        };
+        let (id, field) =
+            spec.fields.iter().enumerate().find(|(_, field)| field.name == name).ok_or_else(unknown)?;
         if !kinds.is_empty() && !kinds.contains(&field.kind.name()) {
             let (own, kinds) = (field.kind.name(), kinds.join(" or "));
-            return Err(error!(InvalidArgument, "it is a {own} field, and this needs a {kinds} field").in_column(name));
+            return Err(error!(InvalidArgument, "it is a {own} field, and this needs a {kinds} field")
+                .in_column(name));
         }
         Ok(Self { id, name: &field.name, kind: &field.kind, scope: field.scope })
     }
 
     fn unfit(self, input: Input<'_>) -> Error {
-        input.refuse(format_args!("must be a value that a {} field takes, and {} is not", self.kind.name(), input.value().describe())).in_column(self.name)
+        input
+            .refuse(format_args!(
+                "must be a value that a {} field takes, and {} is not",
+                self.kind.name(),
+                input.value().describe()
+            ))
+            .in_column(self.name)
     }
 
     pub fn number(self, input: Input<'_>) -> Result<f64> {
@@ -96,7 +110,9 @@ pub fn sole_entry<'a>(input: Input<'a>, kinds: &[&str]) -> Result<(&'a str, Inpu
     let mut entries = input.entries()?.filter(|entry| !entry.1.is_absent());
     match (entries.next(), entries.next()) {
         (Some(entry), None) if kinds.contains(&entry.0) => Ok(entry),
-        (Some((name, _)), None) => Err(input.refuse(format_args!("has no kind {}; there are {}", quoted(name), kinds.join(", ")))),
+        (Some((name, _)), None) => {
+            Err(input.refuse(format_args!("has no kind {}; there are {}", quoted(name), kinds.join(", "))))
+        }
         _ => Err(input.refuse(format_args!("must have exactly one of {}", kinds.join(", ")))),
     }
 }

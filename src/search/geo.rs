@@ -20,37 +20,55 @@ impl Point {
                 let [lat, lon] = [b"lat", b"lon"].map(|name| fields.get(name)?.value().as_number());
                 lat.zip(lon)?
             }
-            _ => value.as_str()?.split_once(',').and_then(|(lat, lon)| lat.trim().parse().ok().zip(lon.trim().parse().ok()))?,
+            _ => value
+                .as_str()?
+                .split_once(',')
+                .and_then(|(lat, lon)| lat.trim().parse().ok().zip(lon.trim().parse().ok()))?,
         };
         (lat.abs() <= 90.0 && lon.abs() <= 180.0).then_some(Self { lat, lon })
     }
 
     pub fn parse(input: Input<'_>) -> Result<Self> {
-        Self::of(input.value()).ok_or_else(|| input.refuse(format_args!("must be {{ lat, lon }} or \"lat,lon\", within ±90 and ±180")))
+        Self::of(input.value()).ok_or_else(|| {
+            input.refuse(format_args!("must be {{ lat, lon }} or \"lat,lon\", within ±90 and ±180"))
+        })
     }
 
     pub fn meters_to(self, other: Self) -> f64 {
         let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
-        let across = self.lat.to_radians().cos() * other.lat.to_radians().cos() * haversine(other.lon - self.lon);
+        let across =
+            self.lat.to_radians().cos() * other.lat.to_radians().cos() * haversine(other.lon - self.lon);
         2.0 * EARTH_METERS * (haversine(other.lat - self.lat) + across).sqrt().min(1.0).asin()
     }
 
     /// The cell of `length` letters that it lies in, as a number: at most 60 bits.
     pub fn geohash(self, length: u32) -> u64 {
-        let scaled = |degrees: f64, span: f64| (((degrees / span + 0.5) * f64::from(1 << 30)) as u64).min((1 << 30) - 1);
+        let scaled = |degrees: f64, span: f64| {
+            (((degrees / span + 0.5) * f64::from(1 << 30)) as u64).min((1 << 30) - 1)
+        };
         let (lon, lat) = (scaled(self.lon, 360.0), scaled(self.lat, 180.0));
-        (0..30).rev().fold(0, |hash, bit| hash << 2 | (lon >> bit & 1) << 1 | lat >> bit & 1) >> (60 - 5 * length)
+        (0..30).rev().fold(0, |hash, bit| hash << 2 | (lon >> bit & 1) << 1 | lat >> bit & 1)
+            >> (60 - 5 * length)
     }
 }
 
 pub fn geohash_text(hash: u64, length: u32) -> Vec<u8> {
-    (0..length).rev().map(|at| b"0123456789bcdefghjkmnpqrstuvwxyz"[(hash >> (5 * at)) as usize & 31]).collect()
+    (0..length)
+        .rev()
+        .map(|at| b"0123456789bcdefghjkmnpqrstuvwxyz"[(hash >> (5 * at)) as usize & 31])
+        .collect()
 }
 
 pub enum Shape {
     /// It crosses the date line if its left is east of its right.
-    Box { top_left: Point, bottom_right: Point },
-    Circle { center: Point, meters: f64 },
+    Box {
+        top_left: Point,
+        bottom_right: Point,
+    },
+    Circle {
+        center: Point,
+        meters: f64,
+    },
     Polygon(Vec<Point>),
 }
 
@@ -69,10 +87,12 @@ impl Shape {
         match self {
             Self::Box { top_left, bottom_right } => {
                 let east = bottom_right.lon + if bottom_right.lon < top_left.lon { 360.0 } else { 0.0 };
-                (bottom_right.lat..=top_left.lat).contains(&point.lat) && twins.any(|it| (top_left.lon..=east).contains(&it.lon))
+                (bottom_right.lat..=top_left.lat).contains(&point.lat)
+                    && twins.any(|it| (top_left.lon..=east).contains(&it.lon))
             }
             Self::Circle { center, meters } => {
-                (point.lat - center.lat).abs().to_radians() * EARTH_METERS <= meters + 1.0 && center.meters_to(point) <= *meters
+                (point.lat - center.lat).abs().to_radians() * EARTH_METERS <= meters + 1.0
+                    && center.meters_to(point) <= *meters
             }
             Self::Polygon(corners) => twins.any(|twin| is_within(corners, twin)),
         }
@@ -83,8 +103,10 @@ impl Shape {
 fn is_within(corners: &[Point], point: Point) -> bool {
     let mut is_inside = false;
     for (from, to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
-        let side = (to.lon - from.lon) * (point.lat - from.lat) - (to.lat - from.lat) * (point.lon - from.lon);
-        let is_between = |value: f64, one: f64, other: f64| one.min(other) <= value && value <= one.max(other);
+        let side =
+            (to.lon - from.lon) * (point.lat - from.lat) - (to.lat - from.lat) * (point.lon - from.lon);
+        let is_between =
+            |value: f64, one: f64, other: f64| one.min(other) <= value && value <= one.max(other);
         if side == 0.0 && is_between(point.lat, from.lat, to.lat) && is_between(point.lon, from.lon, to.lon) {
             return true;
         }

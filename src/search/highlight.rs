@@ -10,10 +10,10 @@ use super::fields::Named;
 use super::index::each_value;
 use super::query::{Query, Selector};
 use crate::model::Result;
+use crate::model::order;
 use crate::model::parse::Input;
 use crate::model::search::{Analyzer, FieldKind, SearchSpec};
 use crate::model::value::{Owned, Value};
-use crate::model::order;
 use crate::table::Row;
 
 pub struct Highlight<'a> {
@@ -28,7 +28,8 @@ impl<'a> Highlight<'a> {
         let options = input.options(&["fields", "fragmentSize", "fragments"])?;
         let with_path = |name: Input<'_>| {
             let field = Named::parse(spec, name, &["text"])?;
-            let outwards: Vec<_> = std::iter::successors(Some(field.id), |&id| spec.fields[id].scope).collect();
+            let outwards: Vec<_> =
+                std::iter::successors(Some(field.id), |&id| spec.fields[id].scope).collect();
             Ok((field, outwards.iter().rev().flat_map(|&id| spec.fields[id].path.clone()).collect()))
         };
         let mut fields: Vec<(Named<'a>, Vec<String>)> = options.required("fields").one_or_more(with_path)?;
@@ -48,16 +49,24 @@ impl<'a> Highlight<'a> {
     /// An object with the fragments of each field that has any.
     pub fn of(&self, query: &Query, row: &Row<'_>) -> Result<Owned> {
         let mut columns: BTreeMap<&[u8], Owned> = BTreeMap::new();
-        columns.extend(row.key_parts().map(|(name, part)| (name.as_bytes(), order::decode_key_part(part, &mut Vec::new()).into())));
+        columns.extend(
+            row.key_parts()
+                .map(|(name, part)| (name.as_bytes(), order::decode_key_part(part, &mut Vec::new()).into())),
+        );
         row.each_cell(|column, value| _ = columns.insert(column.name, value.into()))?;
         let mut found = Vec::new();
         for (field, path) in &self.fields {
-            let (FieldKind::Text(analyzer), Some(value)) = (field.kind, columns.get(path[0].as_bytes())) else { continue };
+            let (FieldKind::Text(analyzer), Some(value)) = (field.kind, columns.get(path[0].as_bytes()))
+            else {
+                continue;
+            };
             let (mut sought, mut fragments) = (Vec::new(), Vec::new());
             query.sought(field.id, &mut sought);
             each_value(value.value(), &path[1..], false, &mut |value| {
                 let text = value.and_then(Value::as_str).unwrap_or_default();
-                fragments.extend(self.cut(text, &spans(analyzer, text, &sought)).take(self.fragments - fragments.len()));
+                fragments.extend(
+                    self.cut(text, &spans(analyzer, text, &sought)).take(self.fragments - fragments.len()),
+                );
             });
             found.extend((!fragments.is_empty()).then(|| (field.name, Owned::array(fragments))));
         }
@@ -69,14 +78,24 @@ impl<'a> Highlight<'a> {
         let (letters, mut done) = (self.letters, 0);
         std::iter::from_fn(move || {
             let first = spans.first()?;
-            let after = |start: usize| text[start..].char_indices().nth(letters).map_or(text.len(), |(at, _)| start + at);
-            let before = text[done..first.start].char_indices().rev().nth(letters / 4).filter(|_| after(done) < text.len());
+            let after = |start: usize| {
+                text[start..].char_indices().nth(letters).map_or(text.len(), |(at, _)| start + at)
+            };
+            let before = text[done..first.start]
+                .char_indices()
+                .rev()
+                .nth(letters / 4)
+                .filter(|_| after(done) < text.len());
             let start = before.map_or(done, |(at, _)| done + at);
-            let start = text[start..first.start].find(' ').filter(|_| start > done).map_or(start, |space| start + space + 1);
+            let start = text[start..first.start]
+                .find(' ')
+                .filter(|_| start > done)
+                .map_or(start, |space| start + space + 1);
             let (own, rest) = spans.split_at(spans.partition_point(|span| span.end <= after(start)).max(1));
             let (last, limit) = (own[own.len() - 1].end, rest.first().map_or(text.len(), |next| next.start));
             let end = after(start).clamp(last, limit);
-            let end = text[last..end].rfind(' ').filter(|_| end < text.len()).map_or(end, |space| last + space);
+            let end =
+                text[last..end].rfind(' ').filter(|_| end < text.len()).map_or(end, |space| last + space);
             let (mut html, mut at) = (String::new(), start);
             for span in own {
                 escape(&text[at..span.start], &mut html);
@@ -95,11 +114,18 @@ impl<'a> Highlight<'a> {
 /// In order, and joined where they touch.
 fn spans(analyzer: &Analyzer, text: &str, sought: &[&Selector]) -> Vec<Range<usize>> {
     let (mut tokens, mut marked) = (BTreeMap::new(), BTreeMap::new());
-    tokenize(analyzer, text, &mut |token| _ = tokens.insert((token.position, token.term.to_owned()), token.span));
-    for (((position, term), span), selector) in tokens.iter().flat_map(|token| sought.iter().map(move |it| (token, it))) {
+    tokenize(analyzer, text, &mut |token| {
+        _ = tokens.insert((token.position, token.term.to_owned()), token.span)
+    });
+    for (((position, term), span), selector) in
+        tokens.iter().flat_map(|token| sought.iter().map(move |it| (token, it)))
+    {
         match selector {
             Selector::Phrase(phrase) if phrase.first().is_some_and(|first| first.1 == *term) => {
-                let all: Option<Vec<_>> = phrase.iter().map(|(offset, term)| tokens.get(&(position + offset, term.clone()))).collect();
+                let all: Option<Vec<_>> = phrase
+                    .iter()
+                    .map(|(offset, term)| tokens.get(&(position + offset, term.clone())))
+                    .collect();
                 marked.extend(all.into_iter().flatten().map(|span| (span.start, span.end)));
             }
             _ => marked.extend(selector.worth(term.as_bytes()).map(|_| (span.start, span.end))),

@@ -11,8 +11,20 @@ use crate::model::command::RowView;
 use crate::model::parse::{Input, Options};
 use crate::model::search::SearchSpec;
 
-pub const OPTIONS: [&str; 12] =
-    ["index", "query", "sort", "limit", "offset", "token", "count", "collapse", "select", "highlight", "aggregations", "scan"];
+pub const OPTIONS: [&str; 12] = [
+    "index",
+    "query",
+    "sort",
+    "limit",
+    "offset",
+    "token",
+    "count",
+    "collapse",
+    "select",
+    "highlight",
+    "aggregations",
+    "scan",
+];
 const MOST_HITS: usize = 10_000;
 const DEEPEST_HIT: usize = 100_000;
 const MOST_PARTS: i64 = 1024;
@@ -57,14 +69,21 @@ impl<'a> Request<'a> {
             offset: count("offset")?.unwrap_or(0),
             token: options.parse("token", Input::str)?,
             wants_total: options.flag("count")?,
-            collapse: options.parse("collapse", |name| Named::parse(spec, name, ORDERED))?.map(|field| field.id),
+            collapse: options
+                .parse("collapse", |name| Named::parse(spec, name, ORDERED))?
+                .map(|field| field.id),
             view: row_view(options)?,
             highlight: options.parse("highlight", |it| Highlight::parse(spec, it))?,
-            aggregations: options.parse("aggregations", |it| Aggregations::parse(&parser, it))?.unwrap_or_default(),
+            aggregations: options
+                .parse("aggregations", |it| Aggregations::parse(&parser, it))?
+                .unwrap_or_default(),
             part: scan_options(options)?.map(part).transpose()?,
         };
         if request.limit > MOST_HITS || request.offset > DEEPEST_HIT - request.limit {
-            bail!(LimitExceeded, "limit is at most 10,000, and with offset 100,000; token goes on from there");
+            bail!(
+                LimitExceeded,
+                "limit is at most 10,000, and with offset 100,000; token goes on from there"
+            );
         }
         if request.token.is_some() && (request.offset > 0 || request.collapse.is_some()) {
             bail!(InvalidArgument, "token goes with neither offset nor collapse");

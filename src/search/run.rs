@@ -9,6 +9,7 @@ use super::collect::{Collector, Ranked, SortValue};
 use super::index::{Segment, own_field};
 use super::query::Scope;
 use super::request::Request;
+use crate::bail;
 use crate::kv::{CONTINUE, Entries, Snapshot};
 use crate::model::command::RowView;
 use crate::model::pack::{Packer, Writer};
@@ -20,7 +21,6 @@ use crate::table::keyspace::Kind;
 use crate::table::row::Lens;
 use crate::table::view::View;
 use crate::table::{Output, Row, Sink, token};
-use crate::bail;
 
 const SLICE_MILLIS: f64 = 8.0;
 
@@ -34,7 +34,11 @@ pub struct Budget<'a> {
 impl<'a> Budget<'a> {
     pub fn new(runtime: &'a dyn Runtime, millis: Option<f64>) -> Self {
         let now = runtime.uptime();
-        Self { runtime, deadline: now + millis.unwrap_or(f64::INFINITY), slice_end: Cell::new(now + SLICE_MILLIS) }
+        Self {
+            runtime,
+            deadline: now + millis.unwrap_or(f64::INFINITY),
+            slice_end: Cell::new(now + SLICE_MILLIS),
+        }
     }
 
     pub async fn spend(&self) -> Result<()> {
@@ -56,10 +60,18 @@ pub struct Rows<'a, S> {
 }
 
 impl<S: Snapshot> Rows<'_, S> {
-    pub async fn each(&self, hits: &[Ranked], view: &RowView, visit: &mut dyn FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+    pub async fn each(
+        &self,
+        hits: &[Ranked],
+        view: &RowView,
+        visit: &mut dyn FnMut(&Row<'_>) -> Result<()>,
+    ) -> Result<()> {
         let (mut keys, lens) = (Entries::default(), Lens::new(self.table, self.view.now, view));
         hits.iter().for_each(|hit| keys.push(&Kind::Row.key(self.table.id, hit.key()), None));
-        let mut visit = |_, row: Option<&Row<'_>>| visit(row.ok_or_else(|| Error::corrupt("a search index has a row that its table lacks"))?).and(CONTINUE);
+        let mut visit = |_, row: Option<&Row<'_>>| {
+            visit(row.ok_or_else(|| Error::corrupt("a search index has a row that its table lacks"))?)
+                .and(CONTINUE)
+        };
         self.view.each_row_at(&lens, &keys, &crate::table::needed_for(view), &mut visit).await.map(drop)
     }
 }
@@ -101,7 +113,10 @@ impl<S: Snapshot> Search<'_, S> {
         if let Some(highlight) = &request.highlight {
             let view = RowView { select: Some(highlight.columns()), ..RowView::default() };
             out.tape.name("highlights").open_array();
-            boxed(self.rows.each(&page.hits, &view, &mut |row| Ok(out.tape.packed(highlight.of(&request.query, row)?.packed())))).await?;
+            boxed(self.rows.each(&page.hits, &view, &mut |row| {
+                Ok(out.tape.packed(highlight.of(&request.query, row)?.packed()))
+            }))
+            .await?;
             out.tape.close_array();
         }
         if request.wants_total {
@@ -116,12 +131,18 @@ impl<S: Snapshot> Search<'_, S> {
         let Request { query, sort, limit, offset, collapse, aggregations, .. } = self.request;
         let mut filters = Vec::new();
         aggregations.queries(&mut filters);
-        for (query, is_scored) in [(query, true)].into_iter().chain(filters.into_iter().map(|it| (it, false))) {
+        for (query, is_scored) in [(query, true)].into_iter().chain(filters.into_iter().map(|it| (it, false)))
+        {
             query.prepare(self.segments, is_scored, self.budget).await?;
         }
         let after = if let Some(Position::After(values)) = &position { Some(&values[..]) } else { None };
         // One more than the page tells whether there is another.
-        let collector = Collector { sort, wanted: if *limit == 0 { 0 } else { offset + limit + 1 }, after, collapse: *collapse };
+        let collector = Collector {
+            sort,
+            wanted: if *limit == 0 { 0 } else { offset + limit + 1 },
+            after,
+            collapse: *collapse,
+        };
         let (mut page, mut partials, meter) = (Page::default(), aggregations.start(), Meter::default());
         for (place, segment) in self.segments.iter().enumerate() {
             let scope = Scope::new(segment, place, None).await?;
@@ -135,7 +156,11 @@ impl<S: Snapshot> Search<'_, S> {
         }
         if page.hits.len() > offset + limit {
             page.hits.pop();
-            page.next = page.hits.last().filter(|_| collapse.is_none()).map(|last| Position::After(last.values.clone()));
+            page.next = page
+                .hits
+                .last()
+                .filter(|_| collapse.is_none())
+                .map(|last| Position::After(last.values.clone()));
         }
         page.hits.drain(..page.hits.len().min(*offset));
         if !aggregations.is_empty() {
@@ -148,12 +173,21 @@ impl<S: Snapshot> Search<'_, S> {
 
     /// Each part has a stretch of every segment, so that its rows lie together in the table.
     async fn scan(&self, (part, parts): (u32, u32), position: Option<Position>) -> Result<Page> {
-        let (mut page, (first, mut from)) = (Page::default(), if let Some(Position::At(place, row)) = position { (place, row) } else { (0, 0) });
+        let (mut page, (first, mut from)) = (
+            Page::default(),
+            if let Some(Position::At(place, row)) = position { (place, row) } else { (0, 0) },
+        );
         self.request.query.prepare(self.segments, false, self.budget).await?;
         for (place, segment) in self.segments.iter().enumerate().skip(first) {
             let (reach, start) = (&segment.reach, std::mem::take(&mut from));
             let is_own = |row: u32| row >= start && (row - reach.start) * parts / reach.len() as u32 == part;
-            for hit in Scope::new(segment, place, None).await?.run(&self.request.query).await?.iter().filter(|hit| is_own(hit.document)) {
+            for hit in Scope::new(segment, place, None)
+                .await?
+                .run(&self.request.query)
+                .await?
+                .iter()
+                .filter(|hit| is_own(hit.document))
+            {
                 if page.hits.len() >= self.request.limit.max(1) {
                     return Ok(Page { next: Some(Position::At(place, hit.document)), ..page });
                 }

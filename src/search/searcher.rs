@@ -57,7 +57,8 @@ impl<S: Snapshot> Reader<S> {
         let mut segments = Vec::with_capacity(self.deletions.len());
         for (summary, deletions) in self.state.segments.iter().zip(&self.deletions) {
             let (data, index, spec) = (&self.view.data, self.index.id, &*self.index.spec);
-            let mut segment = Segment { data, cache, index, spec, summary, deletions, reach: 0..summary.rows };
+            let mut segment =
+                Segment { data, cache, index, spec, summary, deletions, reach: 0..summary.rows };
             if let Some(bounds) = &bounds {
                 boxed(segment.confine(&bounds.keys)).await?;
             }
@@ -69,14 +70,23 @@ impl<S: Snapshot> Reader<S> {
 
 impl<S: Store> Searcher<S> {
     pub fn start(engine: Engine<S>) -> Rc<Self> {
-        let (cache, (readers, snapshots, turns)) = (Cache::new(engine.usage().0.cache.limit_bytes / 4), Default::default());
+        let (cache, (readers, snapshots, turns)) =
+            (Cache::new(engine.usage().0.cache.limit_bytes / 4), Default::default());
         let searcher = Rc::new(Self { engine, cache, readers, snapshots, turns });
         searcher.engine.runtime.spawn(boxed(searcher.clone().tend()));
         searcher
     }
 
-    pub async fn execute(&self, table: &str, call: SearchCall, options: &Owned, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
-        let (_running, options) = (self.engine.enter()?, parse::arguments(&options.0)?.take("search").options(&OPTIONS)?);
+    pub async fn execute(
+        &self,
+        table: &str,
+        call: SearchCall,
+        options: &Owned,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+    ) -> Result<Reply> {
+        let (_running, options) =
+            (self.engine.enter()?, parse::arguments(&options.0)?.take("search").options(&OPTIONS)?);
         let name = options.parse("index", Input::str)?;
         let mut attempts = 0;
         loop {
@@ -97,8 +107,17 @@ impl<S: Store> Searcher<S> {
         }
     }
 
-    async fn search(&self, reader: &Reader<S::Snapshot>, options: Options<'_>, caller: &Caller, sink: &mut dyn Sink) -> Result<Owned> {
-        let (request, budget) = (Request::parse(&reader.index.spec, options)?, Budget::new(&*self.engine.runtime, caller.time_limit_millis));
+    async fn search(
+        &self,
+        reader: &Reader<S::Snapshot>,
+        options: Options<'_>,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+    ) -> Result<Owned> {
+        let (request, budget) = (
+            Request::parse(&reader.index.spec, options)?,
+            Budget::new(&*self.engine.runtime, caller.time_limit_millis),
+        );
         let segments = reader.segments(&self.cache, Bounds::of(&reader.table, caller)?).await?;
         let rows = Rows { view: &reader.view, table: &reader.table };
         Search { request: &request, segments: &segments, rows, budget: &budget }.run(sink).await
@@ -114,17 +133,26 @@ impl<S: Store> Searcher<S> {
         }
     }
 
-    async fn catch_up(&self, table: &str, name: Option<&str>, effort: Effort) -> Result<Rc<Reader<S::Snapshot>>> {
+    async fn catch_up(
+        &self,
+        table: &str,
+        name: Option<&str>,
+        effort: Effort,
+    ) -> Result<Rc<Reader<S::Snapshot>>> {
         loop {
             let id = self.engine.known_catalog().table(table)?.search_index(name)?.id;
             let turn = self.turns.borrow_mut().entry(id).or_default().clone();
-            let (_turn, _running, mut view) = (turn.lock().await, self.engine.enter()?, self.engine.view().await?);
+            let (_turn, _running, mut view) =
+                (turn.lock().await, self.engine.enter()?, self.engine.view().await?);
             let table = view.catalog.table(table)?;
             let index = table.search_index(name)?.clone();
-            let mut step = Step::take(&mut view, (&table, &index), &self.cache, &*self.engine.runtime, effort).await?;
+            let mut step =
+                Step::take(&mut view, (&table, &index), &self.cache, &*self.engine.runtime, effort).await?;
             if step.is_worth_keeping {
                 // On a full disk, a search that has all it needs goes on.
-                step.commit(&self.engine).await.or_else(|error| if step.is_complete && effort == Effort::Hurried { Ok(()) } else { Err(error) })?;
+                step.commit(&self.engine).await.or_else(|error| {
+                    if step.is_complete && effort == Effort::Hurried { Ok(()) } else { Err(error) }
+                })?;
             }
             if step.is_complete {
                 let (state, mut deletions) = (step.state, Vec::new());
@@ -141,7 +169,10 @@ impl<S: Store> Searcher<S> {
     /// Brings all of a table's search indexes up to date, or with none named those of every table.
     pub async fn build(&self, only: Option<&str>) -> Result<()> {
         let catalog = self.engine.view().await?.catalog;
-        for table in catalog.visible().filter(|table| only.is_none_or(|only| crate::table::is_same_name(only, &table.name))) {
+        for table in catalog
+            .visible()
+            .filter(|table| only.is_none_or(|only| crate::table::is_same_name(only, &table.name)))
+        {
             for index in &table.search_indexes {
                 self.catch_up(&table.name, Some(&index.spec.name), Effort::Thorough).await?;
             }
@@ -154,7 +185,7 @@ impl<S: Store> Searcher<S> {
         while self.engine.enter().is_ok() {
             if self.engine.known_catalog().visible().all(|table| table.search_indexes.is_empty()) {
                 self.readers.take();
-self.snapshots.take();
+                self.snapshots.take();
                 self.engine.catalog_changes().await;
                 continue;
             }
@@ -173,7 +204,8 @@ self.snapshots.take();
 
     fn pin(&self, reader: Rc<Reader<S::Snapshot>>) -> Owned {
         let (mut all, uptime) = (self.snapshots.borrow_mut(), self.engine.runtime.uptime());
-        let known = all.iter().position(|pinned| Rc::ptr_eq(&pinned.2, &reader)).and_then(|at| all.remove(at));
+        let known =
+            all.iter().position(|pinned| Rc::ptr_eq(&pinned.2, &reader)).and_then(|at| all.remove(at));
         let id = known.map_or_else(|| self.engine.runtime.random() >> 11, |known| known.0);
         all.truncate(MOST_SNAPSHOTS - 1);
         all.push_front((id, uptime, reader));
@@ -181,9 +213,19 @@ self.snapshots.take();
     }
 
     fn pinned(&self, table: &str, scan: Options<'_>) -> Result<Rc<Reader<S::Snapshot>>> {
-        let (id, lineage) = (scan.required("snapshot").integer(0..=i64::MAX)? as u64, self.engine.known_catalog().table(table)?.lineage);
-        let found = self.snapshots.borrow().iter().find(|it| it.0 == id && it.2.table.lineage == lineage).map(|it| it.2.clone());
-        let reader = found.ok_or_else(|| error!(InvalidToken, "the scan's snapshot has expired, a minute after it was last read"))?;
+        let (id, lineage) = (
+            scan.required("snapshot").integer(0..=i64::MAX)? as u64,
+            self.engine.known_catalog().table(table)?.lineage,
+        );
+        let found = self
+            .snapshots
+            .borrow()
+            .iter()
+            .find(|it| it.0 == id && it.2.table.lineage == lineage)
+            .map(|it| it.2.clone());
+        let reader = found.ok_or_else(|| {
+            error!(InvalidToken, "the scan's snapshot has expired, a minute after it was last read")
+        })?;
         self.pin(reader.clone());
         Ok(reader)
     }
@@ -198,18 +240,39 @@ self.snapshots.take();
 
     pub async fn add_stats(&self, stats: &mut Stats) -> Result<()> {
         for table in &mut stats.tables {
-            for index in self.engine.known_catalog().find(&table.name).map(|it| it.search_indexes.clone()).unwrap_or_default() {
-                let (reader, mut mistyped) = (self.reader(&table.name, Some(&index.spec.name)).await?, BTreeMap::new());
+            for index in self
+                .engine
+                .known_catalog()
+                .find(&table.name)
+                .map(|it| it.search_indexes.clone())
+                .unwrap_or_default()
+            {
+                let (reader, mut mistyped) =
+                    (self.reader(&table.name, Some(&index.spec.name)).await?, BTreeMap::new());
                 for segment in reader.segments(&self.cache, None).await? {
                     for field in &index.spec.fields {
-                        let Some(lists) = segment.seek(own_field::MISTYPED, field.name.as_bytes()).await?.1 else { continue };
+                        let Some(lists) = segment.seek(own_field::MISTYPED, field.name.as_bytes()).await?.1
+                        else {
+                            continue;
+                        };
                         let rows = segment.postings(own_field::MISTYPED, &[lists.postings]).await?;
-                        *mistyped.entry(&field.name).or_insert(0) += Postings::new(&rows).filter(|it| segment.shows(it.0)).count() as i64;
+                        *mistyped.entry(&field.name).or_insert(0) +=
+                            Postings::new(&rows).filter(|it| segment.shows(it.0)).count() as i64;
                     }
                 }
-                let mistyped = Owned::object(mistyped.into_iter().filter(|it| it.1 > 0).map(|(name, rows)| (name, Value::integer(rows).into())));
+                let mistyped = Owned::object(
+                    mistyped
+                        .into_iter()
+                        .filter(|it| it.1 > 0)
+                        .map(|(name, rows)| (name, Value::integer(rows).into())),
+                );
                 let (rows, segments) = (reader.state.rows(), reader.state.segments.len());
-                table.search_indexes.push(SearchStats { name: index.spec.name.clone(), rows, segments, mistyped });
+                table.search_indexes.push(SearchStats {
+                    name: index.spec.name.clone(),
+                    rows,
+                    segments,
+                    mistyped,
+                });
             }
         }
         Ok(())

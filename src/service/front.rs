@@ -14,7 +14,7 @@ use super::admission::{Pool, Share};
 use super::azure;
 use super::metrics::Metrics;
 use crate::auth::{Account, Credential, Peer, cors};
-use crate::model::access::CorsRule;
+use crate::model::access::{CorsRule, Policy};
 use crate::model::{Code, Error, Result};
 use crate::sync::wire;
 use crate::{bail, error};
@@ -51,6 +51,8 @@ pub struct Front {
     /// From the command line. They come after those that are stored.
     fixed_rules: Vec<CorsRule>,
     rules: RwLock<Vec<CorsRule>>,
+    /// By table. The engine has the last word, and this copy keeps a revoked token from taking memory.
+    policies: RwLock<Vec<(String, Vec<Policy>)>>,
     pub(super) memory: Arc<Pool>,
     pub(super) metrics: Metrics,
     requests: AtomicU64,
@@ -71,6 +73,10 @@ pub fn text_of(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
+pub fn body_length(head: &Parts) -> Option<usize> {
+    text_of(&head.headers, header::CONTENT_LENGTH)?.parse().ok()
+}
+
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
@@ -88,6 +94,7 @@ impl Front {
             account: RwLock::new(Arc::new(account)),
             rules: RwLock::new(fixed_rules.clone()),
             fixed_rules,
+            policies: RwLock::default(),
             memory: Pool::new("memory", memory_bytes),
             metrics: Metrics::default(),
             requests: AtomicU64::new(0),
@@ -105,6 +112,20 @@ impl Front {
 
     pub(super) fn set_stored_rules(&self, rules: &[CorsRule]) {
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = [rules, &self.fixed_rules].concat();
+    }
+
+    pub(super) fn set_policies(&self, policies: Vec<(String, Vec<Policy>)>) {
+        *self.policies.write().unwrap_or_else(PoisonError::into_inner) = policies;
+    }
+
+    fn policy(&self, table: &str, name: &str) -> Option<Policy> {
+        let all = self.policies.read().unwrap_or_else(PoisonError::into_inner);
+        all.iter()
+            .find(|it| crate::table::is_same_name(&it.0, table))?
+            .1
+            .iter()
+            .find(|it| it.name == name)
+            .cloned()
     }
 
     pub fn route(&self, head: &Parts) -> Route {
@@ -133,6 +154,12 @@ impl Front {
             }
         }
         let credential = authenticate(&account, &head, peer, now)?;
+        // Each topic of a wait has a token of its own, and the answer tells which have lapsed.
+        if route != Route::Native(wire::Route::Wait)
+            || body_length(&head).is_none_or(|length| length > REQUEST_BYTES)
+        {
+            credential.grant(|table, name| self.policy(table, name), now)?;
+        }
         let memory = Arc::new(self.memory.take(credential.client, REQUEST_BYTES)?);
         Ok(Admitted { head, route, peer, memory, credential, account })
     }

@@ -21,11 +21,28 @@ const MOST_OPERATIONS: usize = 4096;
 
 /// Roughly what parsing makes of a request, which for tiny items is far more than they took in it.
 pub fn parsed_bytes(packed: Packed<'_>) -> usize {
+    /// What follows these names is rows, whose values stay packed.
+    fn depth_after(name: &[u8], depth: usize) -> usize {
+        match name {
+            b"put" | b"insert" | b"merge" | b"set" => depth.min(1),
+            b"putMany" => depth.min(2),
+            _ => depth,
+        }
+    }
     fn within(packed: Packed<'_>, depth: usize) -> usize {
         match packed.value() {
-            Value::Array(items) if depth > 0 => items.map(|item| 96 + within(item, depth - 1)).sum(),
+            Value::Array(items) if depth > 0 => {
+                let third = match { items }.next().map(|name| name.value()) {
+                    Some(Value::String(call)) => depth_after(call, depth - 1),
+                    _ => depth - 1,
+                };
+                items
+                    .enumerate()
+                    .map(|(at, item)| 96 + within(item, if at == 2 { third } else { depth - 1 }))
+                    .sum()
+            }
             Value::Object(fields) if depth > 0 => {
-                fields.map(|(_, field)| 24 + within(field, depth - 1)).sum()
+                fields.map(|(name, field)| 24 + within(field, depth_after(name, depth - 1))).sum()
             }
             _ => 0,
         }
@@ -86,7 +103,9 @@ impl Load {
             Command::Read { table, read } if !read.keys().is_empty() => {
                 self.add_rows(engine, table, read.keys().first(), read.keys().len())
             }
-            Command::Read { table, .. } | Command::Search { table, .. } | Command::Tunnel { table, .. } => self.add(table, None, SCAN),
+            Command::Read { table, .. } | Command::Search { table, .. } | Command::Tunnel { table, .. } => {
+                self.add(table, None, SCAN)
+            }
             Command::Transaction { table, .. } => self.add(table, None, 1),
             _ => self.add("", None, SCAN),
         }

@@ -23,7 +23,7 @@ use tokio::sync::Notify;
 
 pub use self::admission::Share;
 use self::admission::{Pool, Rate};
-pub use self::front::{Admitted, Front, Route, TEXT, Visit, respond, text_of};
+pub use self::front::{Admitted, Front, Route, TEXT, Visit, body_length, respond, text_of};
 use self::load::Load;
 use crate::auth::{Account, Credential, Grant};
 use crate::database::Database;
@@ -167,6 +167,7 @@ impl<S: Store> Service<S> {
         }
         let reply = self.database.execute(command, caller, sink).await;
         self.front.set_stored_rules(&self.engine.properties().cors);
+        self.front.set_policies(self.engine.all_policies());
         reply
     }
 

@@ -25,6 +25,8 @@ pub struct HttpRequest {
     pub url: String,
     pub headers: Vec<(&'static str, String)>,
     pub body: Bytes,
+    /// To be set whenever more of the response has arrived.
+    pub is_arriving: Rc<Cell<bool>>,
 }
 
 pub struct HttpResponse {
@@ -123,9 +125,16 @@ impl Link {
     }
 
     async fn send(&self, route: Route, proof: &Proof, body: Bytes) -> Attempt<Bytes> {
-        let patience = self.runtime.doze(PATIENCE_MILLIS + body.len() as f64 / SLOWEST_BYTES_PER_MILLI);
+        let (is_arriving, sending) = (Rc::new(Cell::new(false)), body.len() as f64 / SLOWEST_BYTES_PER_MILLI);
+        let patience = async {
+            self.runtime.doze(PATIENCE_MILLIS + sending).await;
+            while is_arriving.take() {
+                self.runtime.doze(PATIENCE_MILLIS).await;
+            }
+        };
         let url = format!("{}{}", self.url, route.path());
-        let request = HttpRequest { headers: self.headers(&url, proof), url, body };
+        let request =
+            HttpRequest { headers: self.headers(&url, proof), url, body, is_arriving: is_arriving.clone() };
         let Some(response) = unless(patience, self.network.post(request)).await else {
             let silence = in_doubt(error!(Unreachable, "the server at {} did not answer in time", self.url));
             return Err(Failure { may_be_too_large: true, ..silence });

@@ -15,8 +15,8 @@ use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
 use crate::model::key::{KeyColumn, KeyType};
 use crate::model::reply::Revision;
-use crate::model::search::SearchSpec;
 use crate::model::schema::{IndexSpec, Settings, TunnelMode, TunnelSpec};
+use crate::model::search::SearchSpec;
 
 /// Copied on write. Tables that a commit leaves alone are shared with the catalog before it.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +61,8 @@ pub struct Table {
     pub feed_start: Option<u64>,
     /// On a device, if the table is synced.
     pub replica: Option<Replica>,
+    /// It has been synced, and is no longer. Its rows may thus be older than the server's.
+    pub is_detached: bool,
     /// A snapshot that is being filled, to take the place of the table of the same lineage.
     pub is_staged: bool,
 }
@@ -184,8 +186,13 @@ impl Table {
         match (name, &self.search_indexes[..]) {
             (None, [only]) => Ok(only),
             (None, []) => Err(error!(IndexNotFound, "table {table} has no search index")),
-            (None, _) => Err(error!(InvalidArgument, "table {table} has several search indexes, so index must name one")),
-            (Some(name), _) => all.find(|index| index.spec.name == name).ok_or_else(|| error!(IndexNotFound, "table {table} has no search index {}", quoted(name))),
+            (None, _) => Err(error!(
+                InvalidArgument,
+                "table {table} has several search indexes, so index must name one"
+            )),
+            (Some(name), _) => all
+                .find(|index| index.spec.name == name)
+                .ok_or_else(|| error!(IndexNotFound, "table {table} has no search index {}", quoted(name))),
         }
     }
 

@@ -75,7 +75,7 @@ impl<S: Store> Engine<S> {
             bells: Rc::default(),
             known: RefCell::default(),
             catalog_changed: Notify::new(),
-catalog_news: Notify::new(),
+            catalog_news: Notify::new(),
             queue: Queue::default(),
             transactions: Transactions::default(),
             watchers: Watchers::default(),
@@ -338,6 +338,10 @@ catalog_news: Notify::new(),
 impl<S: Store> Engine<S> {
     pub fn policy(&self, table: &str, name: &str) -> Option<Policy> {
         self.known_catalog().find(table)?.policies.iter().find(|policy| policy.name == name).cloned()
+    }
+
+    pub fn all_policies(&self) -> Vec<(String, Vec<Policy>)> {
+        self.known_catalog().visible().map(|table| (table.name.clone(), table.policies.clone())).collect()
     }
 
     pub fn properties(&self) -> Properties {

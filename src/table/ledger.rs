@@ -24,6 +24,7 @@ pub const NEVER: i64 = i64::MAX;
 pub struct Account {
     pub decided_below: u64,
     pub answered_below: u64,
+    pub has_written: bool,
 }
 
 /// What a write through `connect()` answered.
@@ -123,7 +124,7 @@ impl<S: Snapshot> View<S> {
         self.save_verdict(stream, receipt.number, &answer, until);
         self.save_account(
             stream,
-            Account { decided_below: receipt.number.saturating_add(1), answered_below },
+            Account { decided_below: receipt.number.saturating_add(1), answered_below, has_written: true },
             until,
         );
         Ok(())

@@ -26,6 +26,9 @@ use crate::model::value::{Owned, Packed, Value};
 use crate::model::{Code, Error, Result, limits, parse};
 use crate::{bail, error};
 
+/// A server repeats the reads while all other writers wait.
+pub const MOST_READ_UNITS: u64 = 1 << 16;
+
 pub type RenameMap = BTreeMap<i64, i64>;
 
 /// Steps that are being written down.
@@ -35,6 +38,7 @@ pub struct Script {
     steps: Packer,
     pub mints: Vec<i64>,
     reads: usize,
+    traffic: TableTraffic,
 }
 
 impl Script {
@@ -71,7 +75,7 @@ impl Script {
                 limits::SYNCED_READS
             );
         }
-        let digest = view.digest_of(table, &call, partition).await?;
+        let digest = view.digest_of(table, &call, partition, &self.traffic).await?;
         self.steps.packed(Owned::array([digest.pack(), call]).packed());
         self.reads += 1;
         Ok(())
@@ -198,7 +202,16 @@ fn rename_numbers(packed: Packed<'_>, rename: &mut dyn FnMut(i64) -> Option<i64>
 }
 
 impl<S: Snapshot> View<S> {
-    async fn digest_of(&self, table: &Table, call: &Owned, partition: &Owned) -> Result<Digest> {
+    async fn digest_of(
+        &self,
+        table: &Table,
+        call: &Owned,
+        partition: &Owned,
+        traffic: &TableTraffic,
+    ) -> Result<Digest> {
+        if traffic.0.borrow().read_units > MOST_READ_UNITS {
+            bail!(LimitExceeded, "the reads of a transaction on a synced table scan at most 256 MiB");
+        }
         let mut read = match parse::command(&call.0)? {
             Command::Read { read, .. } if !matches!(read, Read::SplitPoints { .. }) => read,
             _ => bail!(InvalidArgument, "a transaction has a step that is neither a read nor a write"),
@@ -206,16 +219,20 @@ impl<S: Snapshot> View<S> {
         let mut is_ordered = true;
         if let Read::Query { query, answer } = &mut read {
             is_ordered = !query.order.is_empty();
+            let mut may_use_index = query.index.take().is_some();
+            query.filter.each_test(&mut |test| {
+                may_use_index |= !is_ordered && table.key_position(test.column.as_bytes()).is_none()
+            });
             query.require_equal(&table.key[0].name, partition);
             // Tokens and indexes belong to one database. Without them the query depends on no less.
-            if query.index.take().is_some() {
+            if may_use_index {
                 query.limit = None;
             }
             *answer =
                 if matches!(answer, Answer::Count | Answer::Explain) { Answer::Count } else { Answer::Rows };
         }
         let mut digest = Digest::new(table, is_ordered);
-        match self.read(table, &read, &mut digest, &TableTraffic::default()).await? {
+        match self.read(table, &read, &mut digest, traffic).await? {
             Reply::Count(count) => digest.add(count),
             Reply::History(cells) => cells.iter().for_each(|cell| digest.add(xxh64(&cell.value.0, 0))),
             _ => {}
@@ -230,6 +247,7 @@ impl<S: Snapshot> View<S> {
         steps: &Owned,
         partition: Option<&Owned>,
         rights: Rights,
+        traffic: &TableTraffic,
     ) -> Result<()> {
         let (mut table, mut steps) = (table.clone(), steps.items().peekable());
         while steps.peek().is_some() {
@@ -244,7 +262,7 @@ impl<S: Snapshot> View<S> {
                 else {
                     bail!(InvalidArgument, "a transaction's read is malformed");
                 };
-                if !self.digest_of(&table, &call, partition).await?.matches(&digest) {
+                if !self.digest_of(&table, &call, partition, traffic).await?.matches(&digest) {
                     return Err(error!(Conflict, "another write changed what the transaction had read"));
                 }
             }

@@ -74,7 +74,10 @@ impl<S: Snapshot> View<S> {
         };
         spec.change.add_indexes.iter().try_for_each(|index| catalog.add_index(&mut table, index))?;
         table.indexes.iter_mut().for_each(|index| index.backfill = None);
-        spec.change.add_search_indexes.iter().try_for_each(|index| catalog.add_search_index(&mut table, index))?;
+        spec.change
+            .add_search_indexes
+            .iter()
+            .try_for_each(|index| catalog.add_search_index(&mut table, index))?;
         catalog.tables.push(Rc::new(table));
         Ok(())
     }
@@ -93,7 +96,7 @@ impl<S: Snapshot> View<S> {
         // What would hide cells or refuse writes takes `alterTable`: this may be an old tab's declaration.
         let stored = table.replica.as_ref().map_or(table.settings, |replica| replica.declared);
         let mut change = spec.change.clone();
-        change.synced.take_if(|synced| !*synced || table.replica.is_some());
+        change.synced.take_if(|synced| !*synced || table.replica.is_some() || table.is_detached);
         let is_lower = |declared: &mut Option<i64>, stored: Option<i64>| {
             declared.unwrap_or(i64::MAX) < stored.unwrap_or(i64::MAX)
         };
@@ -104,7 +107,9 @@ impl<S: Snapshot> View<S> {
             .take_if(|offset| is_lower(offset, stored.max_version_offset_seconds));
         change.allow_updates.take_if(|allows| !*allows);
         change.add_indexes.retain(|declared| table.indexes.iter().all(|index| index.spec != *declared));
-        change.add_search_indexes.retain(|declared| table.search_indexes.iter().all(|index| *index.spec != *declared));
+        change
+            .add_search_indexes
+            .retain(|declared| table.search_indexes.iter().all(|index| *index.spec != *declared));
         let adds_nothing = change.add_indexes.is_empty() && change.add_search_indexes.is_empty();
         if stored.changed(&change) == stored && adds_nothing && change.synced.is_none() {
             return Ok(());
@@ -118,6 +123,13 @@ impl<S: Snapshot> View<S> {
             replica.declared = replica.declared.changed(change);
             table.settings = if replica.is_governed { old.settings } else { table.settings };
         } else if change.synced == Some(true) {
+            if table.is_detached {
+                bail!(
+                    InvalidArgument,
+                    "table {} has been synced before, and its rows would overwrite newer ones on the server; drop it and create it again",
+                    quoted(&table.name)
+                );
+            }
             let adopting = Some(Kind::Row.key(table.id, &[]));
             table.replica = Some(Replica { declared: table.settings, adopting, ..Replica::default() });
         }
@@ -220,7 +232,9 @@ impl Catalog {
             Err(_) if table.search_indexes.len() >= limits::SEARCH_INDEXES => {
                 bail!(LimitExceeded, "a table has at most {} search indexes", limits::SEARCH_INDEXES)
             }
-            Err(_) => table.search_indexes.push(SearchIndex { id: self.new_id(), spec: Rc::new(spec.clone()) }),
+            Err(_) => {
+                table.search_indexes.push(SearchIndex { id: self.new_id(), spec: Rc::new(spec.clone()) })
+            }
         }
         Ok(())
     }
@@ -264,7 +278,9 @@ pub fn describe(table: &Table) -> TableInfo {
         settings: table.settings,
         synced: table.replica.is_some(),
         indexes: table.indexes.iter().map(index_info).collect(),
-        search_indexes: Owned::object(table.search_indexes.iter().map(|index| (&index.spec.name, index.spec.source.clone()))),
+        search_indexes: Owned::object(
+            table.search_indexes.iter().map(|index| (&index.spec.name, index.spec.source.clone())),
+        ),
         tunnels: table.tunnels.iter().map(|tunnel| tunnel.spec.clone()).collect(),
     }
 }

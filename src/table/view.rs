@@ -88,7 +88,7 @@ impl<S: Snapshot> View<S> {
             bounds: None,
             signer: None,
             is_silent: false,
-stale: Vec::new(),
+            stale: Vec::new(),
             before: shard,
         }
     }
@@ -126,7 +126,8 @@ stale: Vec::new(),
 
     /// A write that is undone may leave its mark, which does no harm.
     pub fn mark_stale(&mut self, index: Id, row_key: &[u8]) {
-        let open = self.stale.iter_mut().rfind(|entry| entry.0 == index).filter(|entry| entry.1.len() < STALE_BYTES);
+        let open =
+            self.stale.iter_mut().rfind(|entry| entry.0 == index).filter(|entry| entry.1.len() < STALE_BYTES);
         match open {
             Some((_, keys)) => put_sized(keys, row_key),
             None => put_sized(&mut self.stale.push_mut((index, Vec::new())).1, row_key),

@@ -61,9 +61,7 @@ impl Handler {
         body: &mut Body,
     ) -> Result<Response<Bytes>> {
         let request = self.front.admit(head, route, peer, wall_clock())?;
-        let length =
-            text_of(&request.head.headers, header::CONTENT_LENGTH).and_then(|length| length.parse().ok());
-        check_size(length.unwrap_or(0))?;
+        check_size(crate::service::body_length(&request.head).unwrap_or(0))?;
         let body = match text_of(&request.head.headers, header::CONTENT_ENCODING) {
             None | Some("identity") => read(body, &request.memory).await?,
             Some("gzip") => {

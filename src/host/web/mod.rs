@@ -67,7 +67,8 @@ impl Database {
     #[wasm_bindgen(js_name = getNow)]
     pub fn get_now(&self, request: &[u8], call: Call) -> bool {
         let mut output = Output { tape: Tape::new(call) };
-        let answer = parse::point(request).map(|(table, key)| self.0.database.engine.get_now(table, key, &mut output));
+        let answer =
+            parse::point(request).map(|(table, key)| self.0.database.engine.get_now(table, key, &mut output));
         let is_answered = answer == Some(Ok(true));
         output.tape.recycle(is_answered);
         is_answered

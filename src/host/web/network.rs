@@ -30,7 +30,7 @@ extern "C" {
     fn retry_after(this: &Received) -> Option<String>;
 
     #[wasm_bindgen(method, getter)]
-    fn body(this: &Received) -> Vec<u8>;
+    fn chunks(this: &Received) -> Vec<Uint8Array>;
 }
 
 fn text(value: JsValue) -> String {
@@ -42,16 +42,20 @@ pub struct Fetch;
 impl Network for Fetch {
     fn post(
         &self,
-        HttpRequest { url, headers, body }: HttpRequest,
+        HttpRequest { url, headers, body, is_arriving }: HttpRequest,
     ) -> Task<'static, Result<HttpResponse, String>> {
         let headers = headers.into_iter().flat_map(|(name, value)| [name.to_owned(), value]).collect();
-        let pending = with_platform(|platform| platform.post(&url, headers, Uint8Array::from(&body[..])));
+        let on_chunk = Closure::<dyn Fn()>::new(move || is_arriving.set(true));
+        let pending = with_platform(|platform| {
+            platform.post(&url, headers, Uint8Array::from(&body[..]), on_chunk.as_ref())
+        });
         Box::pin(async move {
+            let _on_chunk = on_chunk;
             let received: Received = pending.outcome().await.map_err(text)?.unchecked_into();
             Ok(HttpResponse {
                 status: received.status(),
                 retry_after: received.retry_after(),
-                body: received.body().into(),
+                body: received.chunks().iter().map(Uint8Array::to_vec).collect::<Vec<_>>().concat().into(),
             })
         })
     }

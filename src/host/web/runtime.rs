@@ -23,7 +23,13 @@ extern "C" {
     fn sleep(this: &Platform, millis: f64, keeps_alive: bool) -> Pending;
 
     #[wasm_bindgen(method)]
-    pub(super) fn post(this: &Platform, url: &str, headers: Vec<String>, body: Uint8Array) -> Pending;
+    pub(super) fn post(
+        this: &Platform,
+        url: &str,
+        headers: Vec<String>,
+        body: Uint8Array,
+        on_chunk: &JsValue,
+    ) -> Pending;
 
     #[wasm_bindgen(method, js_name = yieldNow)]
     fn yield_now(this: &Platform) -> Promise;

@@ -71,9 +71,15 @@ pub fn check_cors(rules: &[CorsRule]) -> Result<()> {
         bail!(LimitExceeded, "there can be at most {} CORS rules", limits::CORS_RULES);
     }
     for CorsRule { origins, methods, headers, exposed_headers, .. } in rules {
-        let is_short = |list: &&Vec<String>| list.len() <= 66 && list.iter().all(|item| item.len() <= 256);
+        let is_short = |list: &&Vec<String>| {
+            let prefixes = list.iter().filter(|item| item.len() > 1 && item.ends_with('*')).count();
+            prefixes <= 2 && list.len() - prefixes <= 64 && list.iter().all(|item| item.len() <= 256)
+        };
         if ![origins, methods, headers, exposed_headers].iter().all(is_short) {
-            bail!(LimitExceeded, "a list in a CORS rule has at most 66 items, of 256 characters each");
+            bail!(
+                LimitExceeded,
+                "a list in a CORS rule has at most 64 items and 2 prefixes, of 256 characters each"
+            );
         }
         if origins.is_empty() || methods.is_empty() {
             bail!(InvalidArgument, "a CORS rule needs an origin and a method");

@@ -83,12 +83,17 @@ impl<'a> Input<'a> {
     }
 
     pub fn number(self) -> Result<f64> {
-        self.value().as_number().filter(|number| number.is_finite()).ok_or_else(|| self.refuse(format_args!("must be a finite number")))
+        self.value()
+            .as_number()
+            .filter(|number| number.is_finite())
+            .ok_or_else(|| self.refuse(format_args!("must be a finite number")))
     }
 
     /// A number that is not negative.
     pub fn amount(self) -> Result<f64> {
-        Some(self.number()?).filter(|number| *number >= 0.0).ok_or_else(|| self.refuse(format_args!("must not be negative")))
+        Some(self.number()?)
+            .filter(|number| *number >= 0.0)
+            .ok_or_else(|| self.refuse(format_args!("must not be negative")))
     }
 
     pub fn absent(self) -> Self {

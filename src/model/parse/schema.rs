@@ -8,8 +8,15 @@ use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
 use crate::{bail, error};
 
-const SETTINGS: [&str; 7] =
-    ["maxVersions", "ttlSeconds", "maxVersionOffsetSeconds", "allowUpdates", "synced", "indexes", "searchIndexes"];
+const SETTINGS: [&str; 7] = [
+    "maxVersions",
+    "ttlSeconds",
+    "maxVersionOffsetSeconds",
+    "allowUpdates",
+    "synced",
+    "indexes",
+    "searchIndexes",
+];
 const LONGEST_SECONDS: i64 = limits::LATEST_TIME / 1000;
 
 pub fn tables(input: Input<'_>) -> Result<Vec<TableSpec>> {
@@ -26,9 +33,16 @@ pub fn table(name: &str, input: Input<'_>) -> Result<TableSpec> {
 }
 
 pub fn alteration(input: Input<'_>) -> Result<TableChange> {
-    let options = input.coded(Code::InvalidSchema).options(&[&SETTINGS[..], &["dropIndexes", "dropSearchIndexes"]].concat())?;
-    let names = |option| options.parse(option, |names| names.list(Input::string)).map(Option::unwrap_or_default);
-    Ok(TableChange { drop_indexes: names("dropIndexes")?, drop_search_indexes: names("dropSearchIndexes")?, ..change(options)? })
+    let options = input
+        .coded(Code::InvalidSchema)
+        .options(&[&SETTINGS[..], &["dropIndexes", "dropSearchIndexes"]].concat())?;
+    let names =
+        |option| options.parse(option, |names| names.list(Input::string)).map(Option::unwrap_or_default);
+    Ok(TableChange {
+        drop_indexes: names("dropIndexes")?,
+        drop_search_indexes: names("dropSearchIndexes")?,
+        ..change(options)?
+    })
 }
 
 pub fn tunnel(name: &str, input: Input<'_>) -> Result<TunnelSpec> {

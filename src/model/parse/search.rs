@@ -8,12 +8,14 @@ use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
 use crate::{bail, error};
 
-const TYPES: [&str; 9] = ["text", "keyword", "number", "boolean", "date", "geoPoint", "vector", "nested", "object"];
+const TYPES: [&str; 9] =
+    ["text", "keyword", "number", "boolean", "date", "geoPoint", "vector", "nested", "object"];
 const LONGEST_GRAM: i64 = 10;
 
 pub fn indexes(input: Input<'_>) -> Result<Vec<SearchSpec>> {
     let index = |(name, spec): (&str, Input<'_>)| {
-        let (mut fields, declared) = (Vec::new(), spec.named("a search index").options(&["fields"])?.required("fields"));
+        let (mut fields, declared) =
+            (Vec::new(), spec.named("a search index").options(&["fields"])?.required("fields"));
         add_fields(declared, &Around::default(), &mut fields)?;
         Ok(SearchSpec { name: checked_name(name)?, fields, source: spec.owned() })
     };
@@ -31,7 +33,11 @@ struct Around {
 
 fn add_fields(input: Input<'_>, around: &Around, fields: &mut Vec<Field>) -> Result<()> {
     if around.depth > limits::SEARCH_NESTING || input.entries()?.next().is_none() {
-        bail!(InvalidSchema, "fields must name at least one, and be nested at most {} deep", limits::SEARCH_NESTING);
+        bail!(
+            InvalidSchema,
+            "fields must name at least one, and be nested at most {} deep",
+            limits::SEARCH_NESTING
+        );
     }
     for (own_name, declared) in input.entries()? {
         check_column_name(own_name.as_bytes(), Code::InvalidSchema)?;
@@ -42,7 +48,12 @@ fn add_fields(input: Input<'_>, around: &Around, fields: &mut Vec<Field>) -> Res
         let blame = |reason| error!(InvalidSchema, "field {}: {reason}", quoted(&name));
         let (kind, options) = kind(declared.named("its declaration")).map_err(blame)?;
         let column = options.parse("column", Input::column)?.unwrap_or(own_name.to_owned());
-        let mut within = Around { prefix: format!("{name}."), scope: around.scope, path: [&around.path[..], &[column]].concat(), depth: around.depth + 1 };
+        let mut within = Around {
+            prefix: format!("{name}."),
+            scope: around.scope,
+            path: [&around.path[..], &[column]].concat(),
+            depth: around.depth + 1,
+        };
         let has_fields = matches!(kind, None | Some(FieldKind::Nested));
         if let Some(kind) = kind {
             fields.push(Field { name, scope: around.scope, path: std::mem::take(&mut within.path), kind });
@@ -70,9 +81,16 @@ fn kind(input: Input<'_>) -> Result<(Option<FieldKind>, Options<'_>)> {
     let kind = match name {
         "text" => FieldKind::Text(analyzer(options)?),
         "vector" => {
-            let metrics = [("cosine", Metric::Cosine), ("dotProduct", Metric::DotProduct), ("euclidean", Metric::Euclidean)];
+            let metrics = [
+                ("cosine", Metric::Cosine),
+                ("dotProduct", Metric::DotProduct),
+                ("euclidean", Metric::Euclidean),
+            ];
             let metric = options.parse("metric", |metric| metric.choice(&metrics))?.unwrap_or(Metric::Cosine);
-            FieldKind::Vector { dimensions: options.required("dimensions").integer(1..=limits::DIMENSIONS as i64)? as usize, metric }
+            FieldKind::Vector {
+                dimensions: options.required("dimensions").integer(1..=limits::DIMENSIONS as i64)? as usize,
+                metric,
+            }
         }
         "keyword" => FieldKind::Keyword,
         "number" => FieldKind::Number,
@@ -89,7 +107,9 @@ fn analyzer(options: Options<'_>) -> Result<Analyzer> {
     let names = ["words", "english", "split", "ngram"].map(|name| (name, name));
     let name = options.parse("analyzer", |name| name.choice(&names))?.unwrap_or("words");
     let owners = [("delimiter", "split"), ("minGram", "ngram"), ("maxGram", "ngram")];
-    if let Some((option, owner)) = owners.into_iter().find(|(option, owner)| options.get(option).is_some() && name != *owner) {
+    if let Some((option, owner)) =
+        owners.into_iter().find(|(option, owner)| options.get(option).is_some() && name != *owner)
+    {
         bail!(InvalidSchema, "{option} needs the analyzer \"{owner}\"");
     }
     Ok(match name {
@@ -100,7 +120,9 @@ fn analyzer(options: Options<'_>) -> Result<Analyzer> {
         },
         "ngram" => {
             let shortest = options.parse("minGram", |length| length.integer(1..=LONGEST_GRAM))?.unwrap_or(1);
-            let longest = options.parse("maxGram", |length| length.integer(shortest..=LONGEST_GRAM))?.unwrap_or(shortest.max(3));
+            let longest = options
+                .parse("maxGram", |length| length.integer(shortest..=LONGEST_GRAM))?
+                .unwrap_or(shortest.max(3));
             Analyzer::Ngram { shortest: shortest as usize, longest: longest as usize }
         }
         _ => Analyzer::Words,

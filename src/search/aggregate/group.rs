@@ -6,10 +6,10 @@ use hashbrown::HashMap;
 use jiff::civil::date;
 
 use crate::kv::Snapshot;
+use crate::model::Result;
 use crate::model::order::{self, from_sortable_bits, sortable_bits};
 use crate::model::search::FieldKind;
 use crate::model::value::Value;
-use crate::model::Result;
 use crate::search::fields::Named;
 use crate::search::geo::Point;
 use crate::search::index::{Column, Segment};
@@ -44,16 +44,19 @@ pub enum Length {
 impl Interval {
     fn start_for(&self, value: f64) -> f64 {
         let local = value - self.offset;
-        self.offset + match self.length {
-            Length::Fixed(length) => (local / length).floor() * length,
-            Length::Months(months) => {
-                // The calendar repeats every 400 years, which is how it reaches all that a `Date` does.
-                let (days, epoch) = ((local / DAY_MILLIS).floor(), date(1970, 1, 1));
-                let day = epoch.saturating_add(jiff::SignedDuration::from_hours(24 * days.rem_euclid(146_097.0) as i64));
-                let first = date(day.year(), day.month() - (day.month() - 1) % months as i8, 1);
-                (days - day.duration_since(first).as_hours() as f64 / 24.0) * DAY_MILLIS
+        self.offset
+            + match self.length {
+                Length::Fixed(length) => (local / length).floor() * length,
+                Length::Months(months) => {
+                    // The calendar repeats every 400 years, which is how it reaches all that a `Date` does.
+                    let (days, epoch) = ((local / DAY_MILLIS).floor(), date(1970, 1, 1));
+                    let day = epoch.saturating_add(jiff::SignedDuration::from_hours(
+                        24 * days.rem_euclid(146_097.0) as i64,
+                    ));
+                    let first = date(day.year(), day.month() - (day.month() - 1) % months as i8, 1);
+                    (days - day.duration_since(first).as_hours() as f64 / 24.0) * DAY_MILLIS
+                }
             }
-        }
     }
 }
 
@@ -92,11 +95,17 @@ impl<'a> Grouping<'a> {
 
     pub async fn dealer<'d, S: Snapshot>(&'d self, scope: &Scope<'_, S>) -> Result<Dealer<'d>> {
         let mut dealer = Dealer { by: self, column: Rc::default(), passing: Vec::new() };
-        if let Self::Field(field) | Self::Ranges(field, _) | Self::Rings(field, ..) | Self::Histogram(field, _) | Self::Grid(field, _) = self {
+        if let Self::Field(field)
+        | Self::Ranges(field, _)
+        | Self::Rings(field, ..)
+        | Self::Histogram(field, _)
+        | Self::Grid(field, _) = self
+        {
             dealer.column = scope.segment.column_by_row(field.id).await?;
         }
         for filter in self.filters() {
-            let (hits, passes) = (scope.run(filter).await?, dealer.passing.push_mut(vec![false; scope.documents() as usize]));
+            let (hits, passes) =
+                (scope.run(filter).await?, dealer.passing.push_mut(vec![false; scope.documents() as usize]));
             hits.iter().for_each(|hit| passes[hit.document as usize] = true);
         }
         Ok(dealer)
@@ -144,28 +153,46 @@ impl Piles {
 
 impl Dealer<'_> {
     pub fn deal(&self, hits: &[Hit]) -> Vec<(u64, Vec<Hit>)> {
-        let (column, mut piles) = (&*self.column, Piles { by_small_code: vec![0; hits.len().min(SMALL_CODES)], ..Piles::default() });
+        let (column, mut piles) = (
+            &*self.column,
+            Piles { by_small_code: vec![0; hits.len().min(SMALL_CODES)], ..Piles::default() },
+        );
         let mut by_range = |ranges: &[(f64, f64)], value: f64, hit| {
-            (0..).zip(ranges).filter(|(_, range)| range.0 <= value && value < range.1).for_each(|(code, _)| piles.add(code, hit))
+            (0..)
+                .zip(ranges)
+                .filter(|(_, range)| range.0 <= value && value < range.1)
+                .for_each(|(code, _)| piles.add(code, hit))
         };
         match self.by {
-            Grouping::Ranges(_, ranges) => hits.iter().for_each(|&hit| column.values(hit.document).for_each(|it| by_range(ranges, it, hit))),
-            Grouping::Rings(_, origin, ranges) => {
-                hits.iter().for_each(|&hit| column.points(hit.document).for_each(|it| by_range(ranges, origin.meters_to(it), hit)))
-            }
+            Grouping::Ranges(_, ranges) => hits
+                .iter()
+                .for_each(|&hit| column.values(hit.document).for_each(|it| by_range(ranges, it, hit))),
+            Grouping::Rings(_, origin, ranges) => hits.iter().for_each(|&hit| {
+                column.points(hit.document).for_each(|it| by_range(ranges, origin.meters_to(it), hit))
+            }),
             Grouping::Field(Named { kind: FieldKind::Keyword, .. }) => {
                 for &hit in hits {
-                    column.places(hit.document).for_each(|place| piles.add((column.at(place) as u32).into(), hit));
+                    column
+                        .places(hit.document)
+                        .for_each(|place| piles.add((column.at(place) as u32).into(), hit));
                 }
             }
-            Grouping::Field(_) => hits.iter().for_each(|&hit| column.values(hit.document).for_each(|it| piles.add(sortable_bits(it), hit))),
-            Grouping::Histogram(_, interval) => {
-                hits.iter().for_each(|&hit| column.values(hit.document).for_each(|it| piles.add(sortable_bits(interval.start_for(it) + 0.0), hit)))
-            }
-            Grouping::Grid(_, length) => hits.iter().for_each(|&hit| column.points(hit.document).for_each(|it| piles.add(it.geohash(*length), hit))),
+            Grouping::Field(_) => hits.iter().for_each(|&hit| {
+                column.values(hit.document).for_each(|it| piles.add(sortable_bits(it), hit))
+            }),
+            Grouping::Histogram(_, interval) => hits.iter().for_each(|&hit| {
+                column
+                    .values(hit.document)
+                    .for_each(|it| piles.add(sortable_bits(interval.start_for(it) + 0.0), hit))
+            }),
+            Grouping::Grid(_, length) => hits.iter().for_each(|&hit| {
+                column.points(hit.document).for_each(|it| piles.add(it.geohash(*length), hit))
+            }),
             Grouping::Filters(_) => {
                 for (code, passes) in (0..).zip(&self.passing) {
-                    hits.iter().filter(|hit| passes[hit.document as usize]).for_each(|&hit| piles.add(code, hit));
+                    hits.iter()
+                        .filter(|hit| passes[hit.document as usize])
+                        .for_each(|&hit| piles.add(code, hit));
                 }
             }
         }

@@ -125,7 +125,12 @@ impl<'a> Aggregations<'a> {
 
     /// Adds each share of a segment's hits to its own partial results. Taking all shares at once lets
     /// each column be looked up once.
-    pub fn add<'s, S: Snapshot>(&'s self, scope: &'s Scope<'_, S>, shares: &'s mut [(&mut Vec<Partial>, &[Hit])], meter: &'s Meter) -> Task<'s, Result<()>> {
+    pub fn add<'s, S: Snapshot>(
+        &'s self,
+        scope: &'s Scope<'_, S>,
+        shares: &'s mut [(&mut Vec<Partial>, &[Hit])],
+        meter: &'s Meter,
+    ) -> Task<'s, Result<()>> {
         boxed(async move {
             for (at, (_, aggregation)) in self.0.iter().enumerate() {
                 let shares = shares.iter_mut().map(|(partials, hits)| (&mut partials[at], *hits)).collect();
@@ -137,14 +142,21 @@ impl<'a> Aggregations<'a> {
 }
 
 impl Aggregation<'_> {
-    async fn add<S: Snapshot>(&self, scope: &Scope<'_, S>, shares: Vec<(&mut Partial, &[Hit])>, meter: &Meter) -> Result<()> {
+    async fn add<S: Snapshot>(
+        &self,
+        scope: &Scope<'_, S>,
+        shares: Vec<(&mut Partial, &[Hit])>,
+        meter: &Meter,
+    ) -> Result<()> {
         let (field, missing) = match self {
             Self::Groups(groups) => return groups.add(scope, shares, meter).await,
             Self::TopRows(sort, wanted, _) => {
                 for (partial, hits) in shares {
                     let Partial::Rows(best) = partial else { continue };
                     let before = best.len();
-                    Collector { sort, wanted: *wanted, after: None, collapse: None }.collect(scope.segment, hits, best).await?;
+                    Collector { sort, wanted: *wanted, after: None, collapse: None }
+                        .collect(scope.segment, hits, best)
+                        .await?;
                     meter.add((best.len() - before) * 2 * BUCKET_BYTES)?;
                 }
                 return Ok(());
@@ -159,16 +171,24 @@ impl Aggregation<'_> {
         for (partial, hits) in shares {
             let values = hits.iter().flat_map(|hit| column.values(hit.document));
             match (partial, self) {
-                (Partial::Summary(summary), Self::Count(_)) => summary.count += hits.iter().filter(|it| column.first(it.document).is_some()).count() as u64,
+                (Partial::Summary(summary), Self::Count(_)) => {
+                    summary.count +=
+                        hits.iter().filter(|it| column.first(it.document).is_some()).count() as u64
+                }
                 (Partial::Summary(summary), _) => {
                     for hit in hits {
                         let places = column.places(hit.document);
-                        missing.filter(|_| places.is_empty()).into_iter().for_each(|value| summary.add(value));
+                        missing
+                            .filter(|_| places.is_empty())
+                            .into_iter()
+                            .for_each(|value| summary.add(value));
                         places.for_each(|place| summary.add(column.at(place)));
                     }
                 }
                 (Partial::Distinct(distinct), _) => {
-                    let hash = |value: f64| hashes.get(value as usize).copied().unwrap_or_else(|| xxh64(&value.to_le_bytes(), 0));
+                    let hash = |value: f64| {
+                        hashes.get(value as usize).copied().unwrap_or_else(|| xxh64(&value.to_le_bytes(), 0))
+                    };
                     meter.add(distinct.add(values.map(hash)))?
                 }
                 (Partial::Quantiles(quantiles), _) => meter.add(quantiles.add(values))?,
@@ -189,7 +209,12 @@ impl Summary {
 }
 
 impl Groups<'_> {
-    async fn add<S: Snapshot>(&self, scope: &Scope<'_, S>, shares: Vec<(&mut Partial, &[Hit])>, meter: &Meter) -> Result<()> {
+    async fn add<S: Snapshot>(
+        &self,
+        scope: &Scope<'_, S>,
+        shares: Vec<(&mut Partial, &[Hit])>,
+        meter: &Meter,
+    ) -> Result<()> {
         let dealer = self.by.dealer(scope).await?;
         for (partial, hits) in shares {
             let Partial::Buckets(buckets) = partial else { continue };
@@ -207,7 +232,8 @@ impl Groups<'_> {
                 keys.push(key);
                 taken.push((bucket, hits));
             }
-            let mut shares: Vec<_> = taken.iter_mut().map(|(bucket, hits)| (&mut bucket.within, &hits[..])).collect();
+            let mut shares: Vec<_> =
+                taken.iter_mut().map(|(bucket, hits)| (&mut bucket.within, &hits[..])).collect();
             self.within.add(scope, &mut shares, meter).await?;
             buckets.extend(keys.into_iter().zip(taken.into_iter().map(|(bucket, _)| bucket)));
         }

@@ -21,7 +21,10 @@ impl Distinct {
     pub fn add(&mut self, hashes: impl Iterator<Item = u64>) -> usize {
         let before = self.hashes.capacity();
         for hash in hashes {
-            if hash.trailing_zeros() >= self.zeros && self.hashes.insert(hash) && self.hashes.len() > 2 * KEPT_HASHES {
+            if hash.trailing_zeros() >= self.zeros
+                && self.hashes.insert(hash)
+                && self.hashes.len() > 2 * KEPT_HASHES
+            {
                 self.zeros += 1;
                 self.hashes.retain(|hash| hash.trailing_zeros() >= self.zeros);
             }
@@ -58,7 +61,12 @@ impl Quantiles {
 
     /// For each percentage: between the two values nearest to it, in proportion.
     pub fn at(&self, percents: &[f64]) -> Vec<Option<f64>> {
-        let all: BTreeSet<_> = (0..).zip(&self.0).flat_map(|(level, values)| values.iter().zip(0..).map(move |(&it, at): (_, u32)| (it, level, at))).collect();
+        let all: BTreeSet<_> = (0..)
+            .zip(&self.0)
+            .flat_map(|(level, values)| {
+                values.iter().zip(0..).map(move |(&it, at): (_, u32)| (it, level, at))
+            })
+            .collect();
         let mut total = 0u64;
         let mut count_up = |&(value, level, _): &(u64, u8, u32)| {
             total += 1 << level;

@@ -61,7 +61,8 @@ impl FieldBuilder {
         let number = match self.by_hash.find(hash, |&known| terms.key(known as usize) == term) {
             Some(&known) => known as usize,
             None => {
-                self.by_hash.insert_unique(hash, terms.len() as u32, |&it| hasher.hash_one(terms.key(it as usize)));
+                self.by_hash
+                    .insert_unique(hash, terms.len() as u32, |&it| hasher.hash_one(terms.key(it as usize)));
                 self.terms.push(term, None);
                 self.lists.push(Lists::default());
                 self.lists.len() - 1
@@ -74,15 +75,20 @@ impl FieldBuilder {
         }
         lists.times += 1;
         if let Some(position) = position {
-            put_varint(&mut lists.positions, (position - std::mem::replace(&mut lists.position, position)).into());
+            put_varint(
+                &mut lists.positions,
+                (position - std::mem::replace(&mut lists.position, position)).into(),
+            );
         }
         number
     }
 
     /// Gives each term's place in order, by its number.
     fn write_terms(&mut self, field: usize, put: &mut dyn FnMut(Part, usize, &[u8])) -> Vec<u32> {
-        let (mut sorted, collation): (Vec<usize>, _) = ((0..self.terms.len()).collect(), Collation::of(field));
-        sorted.sort_unstable_by(|&left, &right| collation.compare(self.terms.key(left), self.terms.key(right)));
+        let (mut sorted, collation): (Vec<usize>, _) =
+            ((0..self.terms.len()).collect(), Collation::of(field));
+        sorted
+            .sort_unstable_by(|&left, &right| collation.compare(self.terms.key(left), self.terms.key(right)));
         let (mut writer, mut places) = (DictionaryWriter::default(), vec![0; sorted.len()]);
         for (place, number) in (0..).zip(sorted) {
             let mut lists = self.lists.get_mut(number).map(std::mem::take).unwrap_or_default();
@@ -113,22 +119,35 @@ pub struct Builder<'a> {
 }
 
 /// Visits the values at the end of `path`, through any arrays on the way. `null` is no value.
-pub fn each_value<'v>(value: Value<'v>, path: &[String], keeps_arrays: bool, visit: &mut dyn FnMut(Option<Value<'v>>)) {
+pub fn each_value<'v>(
+    value: Value<'v>,
+    path: &[String],
+    keeps_arrays: bool,
+    visit: &mut dyn FnMut(Option<Value<'v>>),
+) {
     match (value, path) {
         (Value::Null, _) => {}
-        (Value::Array(items), []) if keeps_arrays && { items }.next().is_some_and(|it| it.value().as_number().is_some()) => visit(Some(value)),
-        (Value::Array(items), _) => items.for_each(|item| each_value(item.value(), path, keeps_arrays, visit)),
-        (_, []) => visit(Some(value)),
-        (Value::Object(fields), [name, rest @ ..]) => {
-            fields.get(name.as_bytes()).iter().for_each(|field| each_value(field.value(), rest, keeps_arrays, visit))
+        (Value::Array(items), [])
+            if keeps_arrays && { items }.next().is_some_and(|it| it.value().as_number().is_some()) =>
+        {
+            visit(Some(value))
         }
+        (Value::Array(items), _) => {
+            items.for_each(|item| each_value(item.value(), path, keeps_arrays, visit))
+        }
+        (_, []) => visit(Some(value)),
+        (Value::Object(fields), [name, rest @ ..]) => fields
+            .get(name.as_bytes())
+            .iter()
+            .for_each(|field| each_value(field.value(), rest, keeps_arrays, visit)),
         _ => visit(None),
     }
 }
 
 impl<'a> Builder<'a> {
     pub fn new(spec: &'a SearchSpec, live_from: i64) -> Self {
-        let (fields, (keys, oldest, mistyped)) = (spec.fields.iter().map(|_| FieldBuilder::default()).collect(), Default::default());
+        let (fields, (keys, oldest, mistyped)) =
+            (spec.fields.iter().map(|_| FieldBuilder::default()).collect(), Default::default());
         Self { spec, live_from, fields, keys, oldest, mistyped, bytes: 0, horizon: None }
     }
 
@@ -151,7 +170,9 @@ impl<'a> Builder<'a> {
         self.bytes += row.key().len() as u64;
         let (spec, mut previous) = (self.spec, None);
         let readers = |name: &'_ [u8]| {
-            let is_reader = |(id, field): (usize, &crate::model::search::Field)| (field.scope.is_none() && field.path[0].as_bytes() == name).then_some(id);
+            let is_reader = |(id, field): (usize, &crate::model::search::Field)| {
+                (field.scope.is_none() && field.path[0].as_bytes() == name).then_some(id)
+            };
             spec.fields.iter().enumerate().filter_map(is_reader).collect::<Vec<_>>()
         };
         for (name, part) in row.key_parts() {
@@ -159,7 +180,8 @@ impl<'a> Builder<'a> {
                 self.add_field(id, document, order::decode_key_part(part, &mut buffer), 1);
             }
         }
-        for cell in row.versions().filter(|cell| previous.replace(cell.column.name) != Some(cell.column.name)) {
+        for cell in row.versions().filter(|cell| previous.replace(cell.column.name) != Some(cell.column.name))
+        {
             for id in readers(cell.column.name) {
                 if cell.version < live_from {
                     self.horizon = self.horizon.max(Some(cell.version));
@@ -180,7 +202,9 @@ impl<'a> Builder<'a> {
             let is_taken = match (&field.kind, value) {
                 (FieldKind::Text(analyzer), Some(value)) if let Some(text) = value.as_str() => {
                     let own = &mut self.fields[id];
-                    let count = tokenize(analyzer, text, &mut |token| _ = own.add_term(token.term.as_bytes(), document, Some(position + token.position)));
+                    let count = tokenize(analyzer, text, &mut |token| {
+                        _ = own.add_term(token.term.as_bytes(), document, Some(position + token.position))
+                    });
                     (position, length) = (position + count + GAP, Some(length.unwrap_or(0) + count));
                     Some(())
                 }
@@ -224,20 +248,35 @@ impl<'a> Builder<'a> {
     pub fn finish(self, id: u64, store: &mut dyn FnMut(Address, &[u8])) -> Summary {
         let rows = self.rows() as u32;
         let oldest = self.oldest.values.iter().map(|it| it.1 as i64).min().unwrap_or(i64::MAX);
-        let documents: Vec<u32> = self.spec.fields.iter().enumerate().map(|(at, field)| {
-            let scope = if field.kind == FieldKind::Nested { Some(at) } else { field.scope };
-            scope.map_or(rows, |scope| self.fields[scope].values.len() as u32)
-        }).collect();
-        let own = [(own_field::KEY, self.keys), (own_field::OLDEST, self.oldest), (own_field::MISTYPED, self.mistyped)];
+        let documents: Vec<u32> = self
+            .spec
+            .fields
+            .iter()
+            .enumerate()
+            .map(|(at, field)| {
+                let scope = if field.kind == FieldKind::Nested { Some(at) } else { field.scope };
+                scope.map_or(rows, |scope| self.fields[scope].values.len() as u32)
+            })
+            .collect();
+        let own = [
+            (own_field::KEY, self.keys),
+            (own_field::OLDEST, self.oldest),
+            (own_field::MISTYPED, self.mistyped),
+        ];
         for (field, mut builder) in self.fields.into_iter().enumerate().chain(own) {
             let mut put = |part, page, bytes: &[u8]| store(Address { segment: id, part, field, page }, bytes);
             let places = builder.write_terms(field, &mut put);
             if self.spec.fields.get(field).is_some_and(|it| it.kind == FieldKind::Keyword) {
                 builder.values.iter_mut().for_each(|value| value.1 = places[value.1 as usize].into());
             }
-            let count = documents.get(field).copied().unwrap_or(if builder.values.is_empty() { 0 } else { rows });
+            let count =
+                documents.get(field).copied().unwrap_or(if builder.values.is_empty() { 0 } else { rows });
             put(Part::Column, 0, &Column::encode(count, &builder.values));
-            builder.vectors.chunks(PAGE_BYTES).enumerate().for_each(|(at, page)| put(Part::Vectors, at, page));
+            builder
+                .vectors
+                .chunks(PAGE_BYTES)
+                .enumerate()
+                .for_each(|(at, page)| put(Part::Vectors, at, page));
         }
         Summary { id, rows, deleted: 0, bytes: self.bytes, oldest }
     }

@@ -27,7 +27,8 @@ impl Column {
     /// `values` are in order of their documents.
     pub fn encode(documents: u32, values: &[(u32, f64)]) -> Vec<u8> {
         let is_small = values.iter().all(|&(_, value)| f64::from(value as u16) == value);
-        let is_plain = values.len() == documents as usize && (0..).zip(values).all(|(at, value)| value.0 == at);
+        let is_plain =
+            values.len() == documents as usize && (0..).zip(values).all(|(at, value)| value.0 == at);
         let mut out = Vec::with_capacity(16 + values.len() * if is_small { 2 } else { 8 });
         put_varint(&mut out, documents.into());
         out.extend([if is_small { 2 } else { 8 }, u8::from(!is_plain)]);
@@ -88,7 +89,9 @@ impl Column {
 
     #[inline(always)]
     pub fn at(&self, place: usize) -> f64 {
-        self.small.get(place).map_or_else(|| self.full.get(place).copied().unwrap_or_default(), |&small| small.into())
+        self.small
+            .get(place)
+            .map_or_else(|| self.full.get(place).copied().unwrap_or_default(), |&small| small.into())
     }
 
     #[inline(always)]
@@ -102,6 +105,8 @@ impl Column {
     }
 
     pub fn points(&self, document: u32) -> impl Iterator<Item = crate::search::geo::Point> {
-        self.places(document).step_by(2).map(|at| crate::search::geo::Point { lat: self.at(at), lon: self.at(at + 1) })
+        self.places(document)
+            .step_by(2)
+            .map(|at| crate::search::geo::Point { lat: self.at(at), lon: self.at(at + 1) })
     }
 }

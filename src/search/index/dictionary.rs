@@ -41,7 +41,13 @@ impl Collation {
     }
 
     /// How many of `count` sorted items pass `is_before`.
-    fn bisect<'a>(self, count: usize, item: impl Fn(usize) -> &'a [u8], term: &[u8], is_before: fn(Ordering) -> bool) -> usize {
+    fn bisect<'a>(
+        self,
+        count: usize,
+        item: impl Fn(usize) -> &'a [u8],
+        term: &[u8],
+        is_before: fn(Ordering) -> bool,
+    ) -> usize {
         let (mut low, mut high) = (0, count);
         while low < high {
             let middle = (low + high) / 2;
@@ -67,10 +73,13 @@ impl DictionaryWriter {
         if self.count.is_multiple_of(BLOCK_TERMS) {
             put_sized(&mut self.directory, term);
             let block = self.blocks.push_mut(Vec::new());
-            [&self.postings, &self.positions].iter().for_each(|stream| put_varint(block, stream.len() as u64));
+            [&self.postings, &self.positions]
+                .iter()
+                .for_each(|stream| put_varint(block, stream.len() as u64));
             self.previous.clear();
         }
-        let (shared, block) = (common_prefix(&self.previous, term), &mut self.blocks[self.count / BLOCK_TERMS]);
+        let (shared, block) =
+            (common_prefix(&self.previous, term), &mut self.blocks[self.count / BLOCK_TERMS]);
         put_varint(block, shared as u64);
         put_sized(block, &term[shared..]);
         for (list, stream) in [(postings, &mut self.postings), (positions, &mut self.positions)] {
@@ -125,9 +134,15 @@ impl Block {
         block.offsets.push(ends);
         while !reader.0.is_empty() {
             let (shared, end) = (reader.length()?, block.text.len());
-            block.text.extend_from_within(start..start + Some(shared).filter(|&shared| shared <= end - start)?);
+            block
+                .text
+                .extend_from_within(start..start + Some(shared).filter(|&shared| shared <= end - start)?);
             block.text.extend_from_slice(reader.sized()?);
-            ends = [block.text.len() as u32, ends[1].checked_add(reader.varint()? as u32)?, ends[2].checked_add(reader.varint()? as u32)?];
+            ends = [
+                block.text.len() as u32,
+                ends[1].checked_add(reader.varint()? as u32)?,
+                ends[2].checked_add(reader.varint()? as u32)?,
+            ];
             block.offsets.push(ends);
             block.shared.push(shared as u16);
             start = end;

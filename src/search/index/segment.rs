@@ -33,7 +33,12 @@ pub struct Cache(RefCell<quick_cache::unsync::Cache<Address, Decoded, ByBytes, f
 
 impl Cache {
     pub fn new(bytes: u64) -> Self {
-        Self(RefCell::new(quick_cache::unsync::Cache::with(bytes, ByBytes, Default::default(), Default::default())))
+        Self(RefCell::new(quick_cache::unsync::Cache::with(
+            bytes,
+            ByBytes,
+            Default::default(),
+            Default::default(),
+        )))
     }
 }
 
@@ -81,7 +86,8 @@ pub struct Segment<'a, S> {
 impl<S: Snapshot> Segment<'_, S> {
     /// Rows are in key order, so a token's range is a range of them.
     pub async fn confine(&mut self, keys: &KeyRange) -> Result<()> {
-        self.reach = self.seek(own_field::KEY, &keys.start).await?.0..self.seek(own_field::KEY, &keys.end).await?.0;
+        self.reach =
+            self.seek(own_field::KEY, &keys.start).await?.0..self.seek(own_field::KEY, &keys.end).await?.0;
         Ok(())
     }
 
@@ -94,13 +100,23 @@ impl<S: Snapshot> Segment<'_, S> {
         self.summary.deleted == 0 && self.reach == (0..self.summary.rows)
     }
 
-    async fn decoded<T: 'static>(&self, part: Part, field: usize, page: usize, decode: fn(&[u8]) -> Option<T>, weigh: fn(&T) -> usize) -> Result<Rc<T>> {
+    async fn decoded<T: 'static>(
+        &self,
+        part: Part,
+        field: usize,
+        page: usize,
+        decode: fn(&[u8]) -> Option<T>,
+        weigh: fn(&T) -> usize,
+    ) -> Result<Rc<T>> {
         let address = Address { segment: self.summary.id, part, field, page };
         if let Some(known) = self.cache.0.borrow().get(&address).and_then(|it| it.0.clone().downcast().ok()) {
             return Ok(known);
         }
         let mut decoded = None;
-        crate::model::runtime::boxed(self.data.get_each(&[&address.key(self.index)], &mut |_, bytes| Ok(decoded = decode(bytes)))).await?;
+        crate::model::runtime::boxed(
+            self.data.get_each(&[&address.key(self.index)], &mut |_, bytes| Ok(decoded = decode(bytes))),
+        )
+        .await?;
         let decoded = Rc::new(decoded.ok_or_else(damaged)?);
         self.cache.0.borrow_mut().insert(address, (decoded.clone(), weigh(&decoded)));
         Ok(decoded)
@@ -126,14 +142,20 @@ impl<S: Snapshot> Segment<'_, S> {
 
     /// How many terms come before `term`, and its lists if it is there.
     pub async fn seek(&self, field: usize, term: &[u8]) -> Result<(u32, Option<Terms>)> {
-        let Some(number) = self.directory(field).await?.block_of(term, Collation::of(field)) else { return Ok((0, None)) };
+        let Some(number) = self.directory(field).await?.block_of(term, Collation::of(field)) else {
+            return Ok((0, None));
+        };
         let block = self.block(field, number).await?;
         let at = block.seek(term, Collation::of(field));
-        Ok(((number * BLOCK_TERMS + at) as u32, (at < block.len() && block.term(at) == term).then(|| block.lists(at))))
+        Ok((
+            (number * BLOCK_TERMS + at) as u32,
+            (at < block.len() && block.term(at) == term).then(|| block.lists(at)),
+        ))
     }
 
     pub async fn term_at(&self, field: usize, place: u32) -> Result<Vec<u8>> {
-        let (block, at) = (self.block(field, place as usize / BLOCK_TERMS).await?, place as usize % BLOCK_TERMS);
+        let (block, at) =
+            (self.block(field, place as usize / BLOCK_TERMS).await?, place as usize % BLOCK_TERMS);
         (at < block.len()).then(|| block.term(at).to_vec()).ok_or_else(damaged)
     }
 
@@ -159,11 +181,16 @@ impl<S: Snapshot> Segment<'_, S> {
             }
         }
         let by_page: Vec<_> = pieces.chunk_by(|left, right| left.0 == right.0).collect();
-        let keys: Vec<_> = by_page.iter().map(|it| Address { segment: self.summary.id, part, field, page: it[0].0 }.key(self.index)).collect();
+        let keys: Vec<_> = by_page
+            .iter()
+            .map(|it| Address { segment: self.summary.id, part, field, page: it[0].0 }.key(self.index))
+            .collect();
         let (mut bytes, mut found) = (vec![0; size], 0);
         let mut copy = |at: usize, page: &[u8]| {
             found += 1;
-            by_page[at].iter().try_for_each(|(_, to, from)| Ok(bytes[*to..*to + from.len()].copy_from_slice(page.get(from.clone()).ok_or_else(damaged)?)))
+            by_page[at].iter().try_for_each(|(_, to, from)| {
+                Ok(bytes[*to..*to + from.len()].copy_from_slice(page.get(from.clone()).ok_or_else(damaged)?))
+            })
         };
         self.data.get_each(&keys.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut copy).await?;
         if found == keys.len() { Ok(bytes) } else { Err(damaged()) }
@@ -179,14 +206,16 @@ impl<S: Snapshot> Segment<'_, S> {
 
     /// Those at these places in the field's column, as little-endian f32.
     pub async fn vectors(&self, field: usize, dimensions: usize, places: &[usize]) -> Result<Vec<u8>> {
-        let ranges: Vec<_> = places.iter().map(|place| 4 * dimensions * place..4 * dimensions * (place + 1)).collect();
+        let ranges: Vec<_> =
+            places.iter().map(|place| 4 * dimensions * place..4 * dimensions * (place + 1)).collect();
         self.stretches(Part::Vectors, field, &ranges).await
     }
 
     /// For each object of a nested field, the row that it is in.
     pub async fn rows_of(&self, nested: usize) -> Result<Vec<u32>> {
         let column = self.column(nested).await?;
-        let mut rows: Vec<u32> = (0..column.documents()).map(|object| column.at(object as usize) as u32).collect();
+        let mut rows: Vec<u32> =
+            (0..column.documents()).map(|object| column.at(object as usize) as u32).collect();
         let mut scope = self.spec.fields[nested].scope;
         while let Some(outer) = scope {
             let column = self.column(outer).await?;
@@ -201,7 +230,10 @@ impl<S: Snapshot> Segment<'_, S> {
         let column = self.column(field).await?;
         let Some(scope) = self.spec.fields[field].scope else { return Ok(column) };
         let rows = self.rows_of(scope).await?;
-        let values: Vec<_> = (0..).zip(rows).flat_map(|(object, row)| column.values(object).map(move |value| (row, value))).collect();
+        let values: Vec<_> = (0..)
+            .zip(rows)
+            .flat_map(|(object, row)| column.values(object).map(move |value| (row, value)))
+            .collect();
         Column::decode(&Column::encode(self.summary.rows, &values)).map(Rc::new).ok_or_else(damaged)
     }
 }

@@ -11,10 +11,10 @@ use super::builder::{Builder, MOST_BYTES, MOST_ROWS};
 use super::segment::{Cache, Deletions, Segment};
 use super::{State, Summary, leftovers_key, own_field, segment_range, state_key};
 use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot, Store};
+use crate::model::Result;
 use crate::model::codec::{Reader, put_sized, serialize};
 use crate::model::command::{Query, RowView};
 use crate::model::runtime::{Pacer, Runtime};
-use crate::model::Result;
 use crate::search::analysis;
 use crate::table::catalog::{SearchIndex, Table};
 use crate::table::keyspace::{Kind, last_number};
@@ -55,23 +55,46 @@ fn push_sized(keys: &mut Entries, mut sized: Reader<'_>) {
 
 impl<'a, S: Snapshot> Step<'a, S> {
     /// Stages nothing if there is nothing to do.
-    pub async fn take(view: &'a mut View<S>, (table, index): (&'a Table, &'a SearchIndex), cache: &'a Cache, runtime: &'a dyn Runtime, effort: Effort) -> Result<Self> {
+    pub async fn take(
+        view: &'a mut View<S>,
+        (table, index): (&'a Table, &'a SearchIndex),
+        cache: &'a Cache,
+        runtime: &'a dyn Runtime,
+        effort: Effort,
+    ) -> Result<Self> {
         let state = State::load(view, index.id).await?;
-        let mut step = Self { view, table, index, cache, runtime, state, garbage: Vec::new(), is_complete: true, is_worth_keeping: true };
-        if step.state.built_for != (table.id, analysis::VERSION) || step.state.horizon >= Some(step.live_from()) {
+        let mut step = Self {
+            view,
+            table,
+            index,
+            cache,
+            runtime,
+            state,
+            garbage: Vec::new(),
+            is_complete: true,
+            is_worth_keeping: true,
+        };
+        if step.state.built_for != (table.id, analysis::VERSION)
+            || step.state.horizon >= Some(step.live_from())
+        {
             step.start_afresh().await?;
         }
         let mut builder = Builder::new(&index.spec, step.live_from());
         if let Some(after) = step.state.backfill.take() {
             step.backfill(&after, &mut builder).await?;
         } else {
-            let Some(keys) = step.gather(effort).await? else { return Ok(Self { is_worth_keeping: false, ..step }) };
+            let Some(keys) = step.gather(effort).await? else {
+                return Ok(Self { is_worth_keeping: false, ..step });
+            };
             step.add_rows(&keys, &mut builder).await?;
         }
         step.state.horizon = step.state.horizon.max(builder.horizon);
         if builder.rows() > 0 {
             let data = &mut step.view.data;
-            step.state.segments.push(builder.finish(runtime.random(), &mut |address, bytes| data.put(&address.key(index.id), bytes)));
+            step.state.segments.push(
+                builder
+                    .finish(runtime.random(), &mut |address, bytes| data.put(&address.key(index.id), bytes)),
+            );
         }
         step.state.generation += 1;
         step.view.data.put(&state_key(index.id), &serialize(&step.state));
@@ -86,7 +109,11 @@ impl<'a, S: Snapshot> Step<'a, S> {
             return Ok(());
         }
         let work = async move |view: &mut View<S>| {
-            let exists = view.catalog.tables.iter().any(|table| table.search_indexes.iter().any(|index| index.id == id));
+            let exists = view
+                .catalog
+                .tables
+                .iter()
+                .any(|table| table.search_indexes.iter().any(|index| index.id == id));
             if exists && State::load(view, id).await?.generation + 1 == generation {
                 writes.iter().for_each(|(key, value)| view.data.put(key, value.unwrap_or_default()));
                 garbage.iter().for_each(|range| view.edit_catalog().discard(range.clone()));
@@ -123,7 +150,14 @@ impl<'a, S: Snapshot> Step<'a, S> {
         };
         self.view.data.each(&Kind::Row.range(self.table.id), &mut count).await?;
         let built_for = (self.table.id, analysis::VERSION);
-        self.state = State { generation: old.generation, built_for, applied: old.applied, backfill: Some(Vec::new()), total, ..State::default() };
+        self.state = State {
+            generation: old.generation,
+            built_for,
+            applied: old.applied,
+            backfill: Some(Vec::new()),
+            total,
+            ..State::default()
+        };
         self.take_up_to(self.view.clock.change);
         Ok(())
     }
@@ -148,7 +182,10 @@ impl<'a, S: Snapshot> Step<'a, S> {
     async fn gather(&mut self, effort: Effort) -> Result<Option<Entries>> {
         let mut keys = Entries::default();
         if std::mem::take(&mut self.state.has_leftovers) {
-            push_sized(&mut keys, Reader(&self.view.data.get(&leftovers_key(self.index.id)).await?.ok_or_else(super::damaged)?));
+            push_sized(
+                &mut keys,
+                Reader(&self.view.data.get(&leftovers_key(self.index.id)).await?.ok_or_else(super::damaged)?),
+            );
             self.view.data.put(&leftovers_key(self.index.id), &[]);
             self.is_complete = false;
             return Ok(Some(keys));
@@ -163,20 +200,28 @@ impl<'a, S: Snapshot> Step<'a, S> {
             applied = Some(last_number(key));
             CONTINUE
         };
-        self.view.data.each(&Kind::Stale.numbers(self.index.id, self.state.applied + 1..u64::MAX), &mut take).await?;
+        self.view
+            .data
+            .each(&Kind::Stale.numbers(self.index.id, self.state.applied + 1..u64::MAX), &mut take)
+            .await?;
         let has_expired = !self.state.holds_at(self.live_from());
-        if applied.is_none() && !has_expired && (effort == Effort::Hurried || self.to_merge(0, MOST_ROWS).is_empty()) {
+        if applied.is_none()
+            && !has_expired
+            && (effort == Effort::Hurried || self.to_merge(0, MOST_ROWS).is_empty())
+        {
             return Ok(None);
         }
         applied.iter().for_each(|&change| self.take_up_to(change));
         keys.sort();
         let mut deletions = self.delete_stale(&mut keys).await?;
-        self.is_worth_keeping = keys.len() >= WORTH_A_COMMIT || effort == Effort::Thorough || !self.is_complete;
+        self.is_worth_keeping =
+            keys.len() >= WORTH_A_COMMIT || effort == Effort::Thorough || !self.is_complete;
         if self.is_worth_keeping {
             let most = if effort == Effort::Hurried { ROWS_MERGED_IN_A_HURRY } else { MOST_ROWS };
             for at in self.to_merge(keys.len(), most).into_iter().rev() {
                 let (summary, deleted) = (self.state.segments.remove(at), deletions.remove(at));
-                let mut add = |row, key: &[u8]| (!deleted.has(row)).then(|| keys.push(key, None)).unwrap_or_default();
+                let mut add =
+                    |row, key: &[u8]| (!deleted.has(row)).then(|| keys.push(key, None)).unwrap_or_default();
                 self.segment(&summary, &deleted).each_term(own_field::KEY, &mut add).await?;
                 self.garbage.push(segment_range(self.index.id, summary.id));
             }
@@ -186,12 +231,21 @@ impl<'a, S: Snapshot> Step<'a, S> {
     }
 
     fn segment<'s>(&'s self, summary: &'s Summary, deletions: &'s Deletions) -> Segment<'s, S> {
-        Segment { data: &self.view.data, cache: self.cache, index: self.index.id, spec: &self.index.spec, summary, deletions, reach: 0..summary.rows }
+        Segment {
+            data: &self.view.data,
+            cache: self.cache,
+            index: self.index.id,
+            spec: &self.index.spec,
+            summary,
+            deletions,
+            reach: 0..summary.rows,
+        }
     }
 
     /// Deletes the rows with these sorted keys, and those that have lost a cell, whose keys it adds.
     async fn delete_stale(&mut self, keys: &mut Entries) -> Result<Vec<Deletions>> {
-        let (written, live_from, mut all, mut pacer) = (keys.len(), self.live_from(), Vec::new(), Pacer::default());
+        let (written, live_from, mut all, mut pacer) =
+            (keys.len(), self.live_from(), Vec::new(), Pacer::default());
         for at in 0..self.state.segments.len() {
             let mut summary = self.state.segments[at].clone();
             let before = Deletions::load(&self.view.data, self.index.id, &summary).await?;
@@ -229,11 +283,13 @@ impl<'a, S: Snapshot> Step<'a, S> {
     /// deleted, and any that is no larger than what it has so far, so a row is merged a few times only.
     fn to_merge(&self, fresh: usize, most: usize) -> BTreeSet<usize> {
         let segments = &self.state.segments;
-        let by_size: BTreeSet<_> = segments.iter().enumerate().map(|(at, it)| ((it.rows - it.deleted) as usize, at)).collect();
+        let by_size: BTreeSet<_> =
+            segments.iter().enumerate().map(|(at, it)| ((it.rows - it.deleted) as usize, at)).collect();
         let (mut rows, mut bytes, mut chosen) = (fresh, 0, BTreeSet::new());
         for (live, at) in by_size {
             let own_bytes = segments[at].bytes * live as u64 / u64::from(segments[at].rows);
-            let fits = rows + live <= most && bytes + own_bytes <= MOST_BYTES * most as u64 / MOST_ROWS as u64;
+            let fits =
+                rows + live <= most && bytes + own_bytes <= MOST_BYTES * most as u64 / MOST_ROWS as u64;
             if live == 0 || fits && (live <= rows || live < segments[at].deleted as usize) {
                 (rows, bytes) = (rows + live, bytes + own_bytes);
                 chosen.insert(at);
@@ -247,7 +303,9 @@ impl<'a, S: Snapshot> Step<'a, S> {
         let (mut done, mut pacer) = (0, Pacer::default());
         while done < keys.len() && !builder.is_full() {
             let mut chunk = Entries::default();
-            (done..keys.len()).take(ROWS_AT_ONCE).for_each(|at| chunk.push(&Kind::Row.key(self.table.id, keys.key(at)), None));
+            (done..keys.len())
+                .take(ROWS_AT_ONCE)
+                .for_each(|at| chunk.push(&Kind::Row.key(self.table.id, keys.key(at)), None));
             let mut add = |_, row: Option<&Row<'_>>| {
                 row.iter().for_each(|row| builder.add(row));
                 done += 1;

@@ -37,7 +37,13 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(documents: u32, expected: usize) -> Self {
-        Self { few: Vec::with_capacity(expected.min(documents as usize)), many: Vec::new(), documents: documents as usize, expected, lists: 0 }
+        Self {
+            few: Vec::with_capacity(expected.min(documents as usize)),
+            many: Vec::new(),
+            documents: documents as usize,
+            expected,
+            lists: 0,
+        }
     }
 
     #[inline(always)]
@@ -68,7 +74,10 @@ impl Tally {
         };
         self.few.sort_by_key(|hit| hit.document);
         let sum_up = |same: &[Hit]| {
-            hit(same[0].document, same.iter().fold((0.0, 0.0, 0), |all, it| (all.0 + it.score, it.score.max(all.1), all.2 + 1)))
+            hit(
+                same[0].document,
+                same.iter().fold((0.0, 0.0, 0), |all, it| (all.0 + it.score, it.score.max(all.1), all.2 + 1)),
+            )
         };
         let few = self.few.chunk_by(|left, right| left.document == right.document).filter_map(sum_up);
         few.chain((0..).zip(self.many).filter_map(|(document, sums)| hit(document, sums))).collect()
@@ -112,7 +121,9 @@ impl<'a, S: Snapshot> Scope<'a, S> {
     pub(super) fn all_where(&self, mut passes: impl FnMut(u32) -> bool) -> Vec<Hit> {
         let documents = if self.rows.is_some() { 0..self.documents() } else { self.segment.reach.clone() };
         let mut hits = Vec::with_capacity(documents.len());
-        hits.extend(documents.filter(|&it| self.shows(it) && passes(it)).map(|document| Hit { document, score: 1.0 }));
+        hits.extend(
+            documents.filter(|&it| self.shows(it) && passes(it)).map(|document| Hit { document, score: 1.0 }),
+        );
         hits
     }
 
@@ -137,7 +148,9 @@ impl<'a, S: Snapshot> Scope<'a, S> {
                 let column = self.segment.column(*field).await?;
                 let is_within = |value: f64| match ranges[..] {
                     [(low, high)] => low <= value && value <= high,
-                    _ => ranges.get(ranges.partition_point(|range| range.1 < value)).is_some_and(|range| range.0 <= value),
+                    _ => ranges
+                        .get(ranges.partition_point(|range| range.1 < value))
+                        .is_some_and(|range| range.0 <= value),
                 };
                 self.all_where(|document| column.values(document).any(is_within))
             }
@@ -150,7 +163,9 @@ impl<'a, S: Snapshot> Scope<'a, S> {
                 self.all_where(|document| column.points(document).any(|point| shape.contains(point)))
             }
             Kind::Bool(all) => self.combine(all).await?,
-            Kind::Constant(filter) => self.run(filter).await?.into_iter().map(|hit| Hit { score: 1.0, ..hit }).collect(),
+            Kind::Constant(filter) => {
+                self.run(filter).await?.into_iter().map(|hit| Hit { score: 1.0, ..hit }).collect()
+            }
             Kind::Best(queries, share) => self.unite(queries, 1, *share).await?,
             Kind::Functions(inner, functions) => self.rescore(self.run(inner).await?, functions).await?,
             Kind::Nested(field, inner, fold) => self.nested(*field, inner, *fold).await?,
@@ -168,10 +183,13 @@ impl<'a, S: Snapshot> Scope<'a, S> {
             hits.iter_mut().for_each(|hit| hit.score = 1.0);
             return Ok(hits);
         };
-        let (lengths, most) = (self.segment.column(query.field).await?, statistics.rarity * (SATURATION + 1.0));
-        let (base, slope) = (SATURATION * (1.0 - LENGTH_WEIGHT), SATURATION * LENGTH_WEIGHT / statistics.average_length);
+        let (lengths, most) =
+            (self.segment.column(query.field).await?, statistics.rarity * (SATURATION + 1.0));
+        let (base, slope) =
+            (SATURATION * (1.0 - LENGTH_WEIGHT), SATURATION * LENGTH_WEIGHT / statistics.average_length);
         for hit in &mut hits {
-            hit.score = most * hit.score / (hit.score + base + slope * lengths.first(hit.document).unwrap_or(0.0) as f32);
+            hit.score = most * hit.score
+                / (hit.score + base + slope * lengths.first(hit.document).unwrap_or(0.0) as f32);
         }
         Ok(hits)
     }
@@ -189,11 +207,23 @@ impl<'a, S: Snapshot> Scope<'a, S> {
         for (query, weight) in must.iter().map(|it| (it, 1.0)).chain(filter.iter().map(|it| (it, 0.0))) {
             match &mut hits {
                 Some(hits) if hits.is_empty() => break,
-                Some(hits) => join(hits, &self.run(query).await?, |hit, score| score.map(|it| hit.score += weight * it).is_some()),
-                None => hits = Some(self.run(query).await?.into_iter().map(|hit| Hit { score: weight * hit.score, ..hit }).collect()),
+                Some(hits) => join(hits, &self.run(query).await?, |hit, score| {
+                    score.map(|it| hit.score += weight * it).is_some()
+                }),
+                None => {
+                    hits = Some(
+                        self.run(query)
+                            .await?
+                            .into_iter()
+                            .map(|hit| Hit { score: weight * hit.score, ..hit })
+                            .collect(),
+                    )
+                }
             }
         }
-        let mut hits = hits.unwrap_or_else(|| self.all_where(|_| true).into_iter().map(|hit| Hit { score: 0.0, ..hit }).collect());
+        let mut hits = hits.unwrap_or_else(|| {
+            self.all_where(|_| true).into_iter().map(|hit| Hit { score: 0.0, ..hit }).collect()
+        });
         if !hits.is_empty() && !must_not.is_empty() {
             join(&mut hits, &self.unite(must_not, 1, 1.0).await?, |_, score| score.is_none());
         }
@@ -208,9 +238,14 @@ impl<'a, S: Snapshot> Scope<'a, S> {
     }
 
     async fn nested(&self, field: usize, inner: &Query, fold: Fold) -> Result<Vec<Hit>> {
-        let (objects, parents) = (Scope::new(self.segment, self.place, Some(field)).await?, self.segment.column(field).await?);
-        let (hits, parent) = (objects.run(inner).await?, |hit: &Hit| parents.at(hit.document as usize) as u32);
-        let sum_up = |family: &[Hit]| Hit { document: parent(&family[0]), score: fold.of(family.iter().map(|it| it.score.into())).unwrap_or(0.0) as f32 };
+        let (objects, parents) =
+            (Scope::new(self.segment, self.place, Some(field)).await?, self.segment.column(field).await?);
+        let (hits, parent) =
+            (objects.run(inner).await?, |hit: &Hit| parents.at(hit.document as usize) as u32);
+        let sum_up = |family: &[Hit]| Hit {
+            document: parent(&family[0]),
+            score: fold.of(family.iter().map(|it| it.score.into())).unwrap_or(0.0) as f32,
+        };
         Ok(hits.chunk_by(|left, right| parent(left) == parent(right)).map(sum_up).collect())
     }
 }

@@ -139,7 +139,9 @@ impl Query {
     pub fn sought<'a>(&'a self, field: usize, out: &mut Vec<&'a Selector>) {
         match &self.kind {
             Kind::Terms(terms) if terms.field == field => out.push(&terms.selector),
-            _ => self.each_child(&mut |child, _, excludes| (!excludes).then(|| child.sought(field, out)).unwrap_or_default()),
+            _ => self.each_child(&mut |child, _, excludes| {
+                (!excludes).then(|| child.sought(field, out)).unwrap_or_default()
+            }),
         }
     }
 }

@@ -56,7 +56,9 @@ pub struct Parser<'a> {
 }
 
 fn text<'a>(input: Input<'a>) -> Result<&'a str> {
-    Some(input.str()?).filter(|text| text.len() <= LONGEST_TEXT).ok_or_else(|| error!(LimitExceeded, "a query's text takes at most 16 KiB"))
+    Some(input.str()?)
+        .filter(|text| text.len() <= LONGEST_TEXT)
+        .ok_or_else(|| error!(LimitExceeded, "a query's text takes at most 16 KiB"))
 }
 
 fn any_of(queries: Vec<Query>, least: usize) -> Kind {
@@ -82,7 +84,11 @@ impl<'a> Parser<'a> {
     fn in_scope(&self, field: Named<'a>) -> Result<Named<'a>> {
         match field.scope {
             scope if scope == self.scope.get() => Ok(field),
-            Some(scope) => Err(error!(InvalidArgument, "it needs a nested query with the path {}", quoted(&self.spec.fields[scope].name))),
+            Some(scope) => Err(error!(
+                InvalidArgument,
+                "it needs a nested query with the path {}",
+                quoted(&self.spec.fields[scope].name)
+            )),
             None => Err(error!(InvalidArgument, "it is not within the nested query's path")),
         }
         .map_err(|error| error.in_column(field.name))
@@ -102,7 +108,10 @@ impl<'a> Parser<'a> {
         self.count_clause()?;
         let kind = self.kind(name, options)?;
         self.depth.update(|depth| depth - 1);
-        Ok(Query { kind, weight: options.parse("weight", Input::amount)?.unwrap_or(1.0).min(f32::MAX.into()) as f32 })
+        Ok(Query {
+            kind,
+            weight: options.parse("weight", Input::amount)?.unwrap_or(1.0).min(f32::MAX.into()) as f32,
+        })
     }
 
     fn boxed(&self, input: Input<'_>) -> Result<Box<Query>> {
@@ -126,14 +135,19 @@ impl<'a> Parser<'a> {
             "prefix" | "wildcard" | "fuzzy" => self.pattern(name, options)?,
             "range" => self.range(options)?,
             "exists" => match self.field(options, &[])? {
-                Named { id, kind: FieldKind::Nested, .. } => Kind::Nested(id, Box::new(Kind::All.into()), Fold::Max),
+                Named { id, kind: FieldKind::Nested, .. } => {
+                    Kind::Nested(id, Box::new(Kind::All.into()), Fold::Max)
+                }
                 field => Kind::Exists(field.id),
             },
             "bool" => {
-                let [must, should, filter, must_not] = ["must", "should", "filter", "mustNot"].map(|it| self.queries(options, it));
-                let mut all = Bool { must: must?, should: should?, filter: filter?, must_not: must_not?, least: 0 };
+                let [must, should, filter, must_not] =
+                    ["must", "should", "filter", "mustNot"].map(|it| self.queries(options, it));
+                let mut all =
+                    Bool { must: must?, should: should?, filter: filter?, must_not: must_not?, least: 0 };
                 let needs_one = !all.should.is_empty() && all.must.is_empty() && all.filter.is_empty();
-                all.least = options.parse("minimumShouldMatch", |least| least.count(0))?.unwrap_or(needs_one.into());
+                all.least =
+                    options.parse("minimumShouldMatch", |least| least.count(0))?.unwrap_or(needs_one.into());
                 Kind::Bool(all)
             }
             "constantScore" => Kind::Constant(self.boxed(options.required("filter"))?),
@@ -147,10 +161,15 @@ impl<'a> Parser<'a> {
             }
             "nested" => self.nested(options)?,
             "geoBox" => match (point("topLeft")?, point("bottomRight")?) {
-                (top_left, bottom_right) if top_left.lat >= bottom_right.lat => within(Shape::Box { top_left, bottom_right })?,
+                (top_left, bottom_right) if top_left.lat >= bottom_right.lat => {
+                    within(Shape::Box { top_left, bottom_right })?
+                }
                 _ => bail!(InvalidArgument, "topLeft must not be south of bottomRight"),
             },
-            "geoDistance" => within(Shape::Circle { center: point("center")?, meters: options.required("meters").amount()? })?,
+            "geoDistance" => within(Shape::Circle {
+                center: point("center")?,
+                meters: options.required("meters").amount()?,
+            })?,
             "geoPolygon" => match options.required("points").list(Point::parse)? {
                 corners if (3..=MOST_CORNERS).contains(&corners.len()) => within(Shape::polygon(corners))?,
                 _ => bail!(LimitExceeded, "a polygon has 3 to 1,024 points"),
@@ -166,7 +185,14 @@ impl<'a> Parser<'a> {
 
     fn phrase(&self, field: Named<'_>, mut phrase: Phrase) -> Result<Query> {
         phrase.iter().try_for_each(|_| self.count_clause())?;
-        self.selecting(field, if phrase.len() == 1 { Selector::Exactly(phrase.swap_remove(0).1.into()) } else { Selector::Phrase(phrase) })
+        self.selecting(
+            field,
+            if phrase.len() == 1 {
+                Selector::Exactly(phrase.swap_remove(0).1.into())
+            } else {
+                Selector::Phrase(phrase)
+            },
+        )
     }
 
     fn terms(&self, field: Named<'_>, values: &[Input<'_>]) -> Result<Kind> {
@@ -175,25 +201,47 @@ impl<'a> Parser<'a> {
         }
         Ok(match field.kind {
             FieldKind::Text(analyzer) => {
-                let phrases = values.iter().map(|&value| Ok(analysis::phrase(analyzer, text(value)?))).collect::<Result<BTreeSet<_>>>()?;
-                any_of(phrases.into_iter().map(|phrase| self.phrase(field, phrase)).collect::<Result<_>>()?, 1)
+                let phrases = values
+                    .iter()
+                    .map(|&value| Ok(analysis::phrase(analyzer, text(value)?)))
+                    .collect::<Result<BTreeSet<_>>>()?;
+                any_of(
+                    phrases.into_iter().map(|phrase| self.phrase(field, phrase)).collect::<Result<_>>()?,
+                    1,
+                )
             }
             FieldKind::Keyword => {
-                let keywords = values.iter().map(|&value| self.selecting(field, Selector::Exactly(field.keyword(value)?)));
+                let keywords = values
+                    .iter()
+                    .map(|&value| self.selecting(field, Selector::Exactly(field.keyword(value)?)));
                 Kind::Constant(Box::new(any_of(keywords.collect::<Result<_>>()?, 1).into()))
             }
             _ => {
-                let numbers = values.iter().map(|&value| field.number(value).map(order::sortable_bits)).collect::<Result<BTreeSet<_>>>()?;
-                Kind::Numbers(field.id, numbers.into_iter().map(order::from_sortable_bits).map(|number| (number, number)).collect())
+                let numbers = values
+                    .iter()
+                    .map(|&value| field.number(value).map(order::sortable_bits))
+                    .collect::<Result<BTreeSet<_>>>()?;
+                Kind::Numbers(
+                    field.id,
+                    numbers
+                        .into_iter()
+                        .map(order::from_sortable_bits)
+                        .map(|number| (number, number))
+                        .collect(),
+                )
             }
         })
     }
 
     /// With several fields, each word may be in any of them.
     fn words(&self, options: Options<'_>) -> Result<Kind> {
-        let fields = options.required("field").one_or_more(|name| self.in_scope(Named::parse(self.spec, name, WORDS)?))?;
-        let needs_all = options.parse("operator", |name| name.choice(&[("or", false), ("and", true)]))?.unwrap_or(false);
-        let (given, least) = (text(options.required("text"))?, options.parse("minimumShouldMatch", |least| least.count(1))?);
+        let fields = options
+            .required("field")
+            .one_or_more(|name| self.in_scope(Named::parse(self.spec, name, WORDS)?))?;
+        let needs_all =
+            options.parse("operator", |name| name.choice(&[("or", false), ("and", true)]))?.unwrap_or(false);
+        let (given, least) =
+            (text(options.required("text"))?, options.parse("minimumShouldMatch", |least| least.count(1))?);
         let mut by_word = std::collections::BTreeMap::<String, Vec<Query>>::new();
         let mut wholes = Vec::new();
         for &field in &fields {
@@ -202,12 +250,16 @@ impl<'a> Parser<'a> {
                 continue;
             };
             let mut seen = BTreeSet::new();
-            for (word, phrase) in analysis::clauses(analyzer, given).into_iter().filter(|it| seen.insert(it.1.clone())) {
+            for (word, phrase) in
+                analysis::clauses(analyzer, given).into_iter().filter(|it| seen.insert(it.1.clone()))
+            {
                 by_word.entry(word).or_default().push(self.phrase(field, phrase)?);
             }
         }
         let least = if needs_all { by_word.len() } else { least.unwrap_or(1) };
-        wholes.push(any_of(by_word.into_values().map(|fields| any_of(fields, 1).into()).collect(), least).into());
+        wholes.push(
+            any_of(by_word.into_values().map(|fields| any_of(fields, 1).into()).collect(), least).into(),
+        );
         Ok(any_of(wholes, 1))
     }
 
@@ -218,15 +270,21 @@ impl<'a> Parser<'a> {
         if let FieldKind::Text(_) = field.kind {
             analysis::fold(given, &mut value);
         }
-        let (length, longest) = (value.chars().count().max(given.chars().count()), if name == "fuzzy" { LONGEST_FUZZY } else { LONGEST_PATTERN });
+        let (length, longest) = (
+            value.chars().count().max(given.chars().count()),
+            if name == "fuzzy" { LONGEST_FUZZY } else { LONGEST_PATTERN },
+        );
         if length > longest {
-            return Err(error!(LimitExceeded, "the value of {name} has at most {longest} characters").in_column(field.name));
+            return Err(error!(LimitExceeded, "the value of {name} has at most {longest} characters")
+                .in_column(field.name));
         }
         let selector = match name {
             "prefix" => Selector::Prefix(value.into()),
             "wildcard" => Selector::wildcard(&value),
             _ => {
-                let edits = options.parse("distance", |edits| edits.integer(0..=2))?.map_or((length / 3).min(2), |it| it as usize);
+                let edits = options
+                    .parse("distance", |edits| edits.integer(0..=2))?
+                    .map_or((length / 3).min(2), |it| it as usize);
                 Selector::Fuzzy(Box::new(Fuzzy::new(&value, edits)))
             }
         };
@@ -236,7 +294,9 @@ impl<'a> Parser<'a> {
     fn range(&self, options: Options<'_>) -> Result<Kind> {
         let field = self.field(options, fields::ORDERED)?;
         let side = |inclusive, exclusive| match (options.get(inclusive), options.get(exclusive)) {
-            (Some(_), Some(_)) => Err(error!(InvalidArgument, "range takes {inclusive} or {exclusive}, not both")),
+            (Some(_), Some(_)) => {
+                Err(error!(InvalidArgument, "range takes {inclusive} or {exclusive}, not both"))
+            }
             (Some(end), _) => Ok(Bound::Included(end)),
             (_, end) => Ok(end.map_or(Bound::Unbounded, Bound::Excluded)),
         };
@@ -257,11 +317,20 @@ impl<'a> Parser<'a> {
             Bound::Excluded(end) => field.bound(end).map(inwards),
             Bound::Unbounded => Ok(none),
         };
-        Ok(Kind::Numbers(field.id, vec![(closed(low, f64::next_up, f64::MIN)?, closed(high, f64::next_down, f64::MAX)?)]))
+        Ok(Kind::Numbers(
+            field.id,
+            vec![(closed(low, f64::next_up, f64::MIN)?, closed(high, f64::next_down, f64::MAX)?)],
+        ))
     }
 
     fn nested(&self, options: Options<'_>) -> Result<Kind> {
-        let modes = [("max", Fold::Max), ("avg", Fold::Average), ("min", Fold::Min), ("sum", Fold::Sum), ("none", Fold::None)];
+        let modes = [
+            ("max", Fold::Max),
+            ("avg", Fold::Average),
+            ("min", Fold::Min),
+            ("sum", Fold::Sum),
+            ("none", Fold::None),
+        ];
         let fold = options.parse("scoreMode", |mode| mode.choice(&modes))?.unwrap_or(Fold::Max);
         let path = self.in_scope(Named::parse(self.spec, options.required("path"), &["nested"])?)?;
         let outer = self.scope.replace(Some(path.id));
@@ -273,7 +342,10 @@ impl<'a> Parser<'a> {
     fn nearest(&self, options: Options<'_>) -> Result<Kind> {
         let field = self.field(options, &["vector"])?;
         let &FieldKind::Vector { dimensions, metric } = field.kind else { return Ok(Kind::All) };
-        let unfit = || error!(InvalidArgument, "vector must be an array of {dimensions} finite numbers").in_column(field.name);
+        let unfit = || {
+            error!(InvalidArgument, "vector must be an array of {dimensions} finite numbers")
+                .in_column(field.name)
+        };
         Ok(Kind::Nearest(Nearest {
             field: field.id,
             metric,

@@ -19,7 +19,12 @@ struct Preparation<'a, S> {
 }
 
 impl Query {
-    pub async fn prepare<S: Snapshot>(&self, segments: &[Segment<'_, S>], is_scored: bool, budget: &Budget<'_>) -> Result<()> {
+    pub async fn prepare<S: Snapshot>(
+        &self,
+        segments: &[Segment<'_, S>],
+        is_scored: bool,
+        budget: &Budget<'_>,
+    ) -> Result<()> {
         Preparation { segments, budget, kept: Cell::new(0) }.visit(self, is_scored).await
     }
 }
@@ -46,11 +51,14 @@ impl<S: Snapshot> Preparation<'_, S> {
         let (mut matching, mut documents, mut length) = (0, 0, 0.0);
         for (place, segment) in self.segments.iter().enumerate() {
             let scope = Scope::new(segment, place, segment.spec.fields[query.field].scope).await?;
-            let (hits, lengths) = (scope.frequencies(query.field, &query.selector).await?, segment.column(query.field).await?);
+            let (hits, lengths) =
+                (scope.frequencies(query.field, &query.selector).await?, segment.column(query.field).await?);
             let (count, sum) = match segment.shows_all() {
                 true => lengths.totals,
                 false => {
-                    let shown = (0..scope.documents()).filter(|&it| scope.shows(it)).filter_map(|it| lengths.first(it));
+                    let shown = (0..scope.documents())
+                        .filter(|&it| scope.shows(it))
+                        .filter_map(|it| lengths.first(it));
                     shown.fold((0, 0.0), |(count, sum), length| (count + 1, sum + length))
                 }
             };

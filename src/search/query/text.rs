@@ -41,7 +41,10 @@ impl Selector {
                 other => Wild::Letter(other),
             });
         }
-        let start: String = pattern.iter().map_while(|it| if let Wild::Letter(letter) = it { Some(letter) } else { None }).collect();
+        let start: String = pattern
+            .iter()
+            .map_while(|it| if let Wild::Letter(letter) = it { Some(letter) } else { None })
+            .collect();
         Self::Wildcard(start.into(), pattern)
     }
 
@@ -57,9 +60,13 @@ impl Selector {
             Self::Exactly(wanted) => term == wanted,
             Self::Phrase(_) => false,
             Self::Prefix(start) => term.starts_with(start),
-            Self::Range(low, high) => is_within(low, std::cmp::Ordering::Less) && is_within(high, std::cmp::Ordering::Greater),
+            Self::Range(low, high) => {
+                is_within(low, std::cmp::Ordering::Less) && is_within(high, std::cmp::Ordering::Greater)
+            }
             Self::Wildcard(_, pattern) => fits(pattern, text()),
-            Self::Fuzzy(fuzzy) => return fuzzy.worth(text().chars().fold(Fuzzy::START, |state, it| fuzzy.step(state, it))),
+            Self::Fuzzy(fuzzy) => {
+                return fuzzy.worth(text().chars().fold(Fuzzy::START, |state, it| fuzzy.step(state, it)));
+            }
         }
         .then_some(1.0)
     }
@@ -67,7 +74,9 @@ impl Selector {
     /// No selected term comes before this.
     fn first(&self) -> &[u8] {
         match self {
-            Self::Prefix(start) | Self::Wildcard(start, _) | Self::Range(Bound::Included(start) | Bound::Excluded(start), _) => start,
+            Self::Prefix(start)
+            | Self::Wildcard(start, _)
+            | Self::Range(Bound::Included(start) | Bound::Excluded(start), _) => start,
             _ => &[],
         }
     }
@@ -76,7 +85,9 @@ impl Selector {
     fn ends_before(&self, term: &[u8]) -> bool {
         match self {
             Self::Prefix(start) | Self::Wildcard(start, _) => !term.starts_with(start),
-            Self::Range(_, Bound::Included(end) | Bound::Excluded(end)) => order::compare_text(term, end).is_gt(),
+            Self::Range(_, Bound::Included(end) | Bound::Excluded(end)) => {
+                order::compare_text(term, end).is_gt()
+            }
             _ => false,
         }
     }
@@ -90,12 +101,16 @@ fn fits(pattern: &[Wild], text: &str) -> bool {
         match (pattern.get(at), ahead.next()) {
             (None, None) => return true,
             (Some(Wild::Any), _) => (at, retry) = (at + 1, Some((at + 1, rest.clone()))),
-            (Some(&wanted), Some(letter)) if wanted == Wild::One || wanted == Wild::Letter(letter) => (at, rest) = (at + 1, ahead),
+            (Some(&wanted), Some(letter)) if wanted == Wild::One || wanted == Wild::Letter(letter) => {
+                (at, rest) = (at + 1, ahead)
+            }
             _ => {
- let Some((after_star, skipped)) = &mut retry else { return false };
- if skipped.next().is_none() { return false; }
- (at, rest) = (*after_star, skipped.clone());
- }
+                let Some((after_star, skipped)) = &mut retry else { return false };
+                if skipped.next().is_none() {
+                    return false;
+                }
+                (at, rest) = (*after_star, skipped.clone());
+            }
         }
     }
 }
@@ -143,7 +158,9 @@ impl Fuzzy {
     /// Each edit halves it.
     #[inline(always)]
     fn worth(&self, state: Rows) -> Option<f32> {
-        (0..=self.edits).find(|&edits| state[edits] >> self.length & 1 == 1).map(|edits| 1.0 / (1 << edits) as f32)
+        (0..=self.edits)
+            .find(|&edits| state[edits] >> self.length & 1 == 1)
+            .map(|edits| 1.0 / (1 << edits) as f32)
     }
 
     /// Walks the sorted terms as a tree, and leaves out each branch that has become hopeless.
@@ -172,7 +189,11 @@ impl Fuzzy {
 }
 
 fn first_letter(bytes: &[u8]) -> char {
-    bytes[..bytes.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()).unwrap_or('\0')
+    bytes[..bytes.len().min(4)]
+        .utf8_chunks()
+        .next()
+        .and_then(|chunk| chunk.valid().chars().next())
+        .unwrap_or('\0')
 }
 
 /// The documents that have a term, and its positions in each.
@@ -207,16 +228,25 @@ impl<S: Snapshot> Scope<'_, S> {
     /// The documents that show and have a selected term. A hit's score is how often it does.
     pub(super) async fn frequencies(&self, field: usize, selector: &Selector) -> Result<Vec<Hit>> {
         let selected = match selector {
-            Selector::Phrase(phrase) => return crate::model::runtime::boxed(self.phrase(field, phrase)).await,
-            Selector::Exactly(term) => self.segment.seek(field, term).await?.1.map(|lists| (lists, 1.0)).into_iter().collect(),
+            Selector::Phrase(phrase) => {
+                return crate::model::runtime::boxed(self.phrase(field, phrase)).await;
+            }
+            Selector::Exactly(term) => {
+                self.segment.seek(field, term).await?.1.map(|lists| (lists, 1.0)).into_iter().collect()
+            }
             _ => self.select(field, selector).await?,
         };
         let ranges: Vec<_> = selected.iter().map(|(lists, _)| lists.postings.clone()).collect();
-        let bytes = if ranges.is_empty() { Vec::new() } else { self.segment.postings(field, &ranges).await? };
+        let bytes =
+            if ranges.is_empty() { Vec::new() } else { self.segment.postings(field, &ranges).await? };
         let (mut rest, mut tally) = (Reader(&bytes), Tally::new(self.documents(), bytes.len()));
         for (lists, worth) in &selected {
             let postings = Postings::new(rest.take(lists.postings.len()).unwrap_or_default());
-            tally.add_list(postings.filter(|it| self.shows(it.0)).map(|(document, times)| Hit { document, score: times as f32 * worth }));
+            tally.add_list(
+                postings
+                    .filter(|it| self.shows(it.0))
+                    .map(|(document, times)| Hit { document, score: times as f32 * worth }),
+            );
         }
         Ok(tally.finish(1, 1.0))
     }
@@ -244,15 +274,26 @@ impl<S: Snapshot> Scope<'_, S> {
         for (_, term) in phrase {
             let Some(lists) = self.segment.seek(field, term.as_bytes()).await?.1 else { return Ok(hits) };
             if !stored.contains_key(term) {
-                stored.insert(term, (self.segment.postings(field, &[lists.postings]).await?, self.segment.positions(field, lists.positions).await?));
+                stored.insert(
+                    term,
+                    (
+                        self.segment.postings(field, &[lists.postings]).await?,
+                        self.segment.positions(field, lists.positions).await?,
+                    ),
+                );
             }
         }
         let open = |(_, term): &(u32, String)| {
             let mut postings = Postings::new(&stored[term].0);
             Occurrences { current: postings.next(), postings, positions: Reader(&stored[term].1) }
         };
-        let (mut terms, mut document, mut starts): (Vec<_>, _, _) = (phrase.iter().map(open).collect(), 0, Vec::new());
-        while let Some(next) = terms.iter_mut().try_fold(None, |next: Option<u32>, term| term.seek(next.unwrap_or(document)).map(Some)).flatten() {
+        let (mut terms, mut document, mut starts): (Vec<_>, _, _) =
+            (phrase.iter().map(open).collect(), 0, Vec::new());
+        while let Some(next) = terms
+            .iter_mut()
+            .try_fold(None, |next: Option<u32>, term| term.seek(next.unwrap_or(document)).map(Some))
+            .flatten()
+        {
             if next == document {
                 starts.clear();
                 starts.extend(terms[0].positions().filter(|_| self.shows(document)));

@@ -272,7 +272,7 @@ impl<'a> Entities<'a> {
             .select
             .unwrap_or_default()
             .iter()
-            .filter(|name| !KEYS.contains(name) && **name != "Timestamp")
+            .filter(|name| !KEYS.contains(name) && !["Timestamp", "odata.etag"].contains(name))
         {
             if !cells.iter().filter(has_value).any(|cell| cell.0 == name.as_bytes()) {
                 json.name(name).raw("null");

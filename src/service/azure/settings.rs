@@ -128,12 +128,25 @@ fn read<T: DeserializeOwned>(body: &[u8], root: &str) -> Result<T> {
         .filter(|_| body.len() <= XML_BYTES)
         .ok_or_else(|| malformed(&"it must be up to 64 KiB of UTF-8"))?;
     let mut reader = quick_xml::Reader::from_str(text);
+    let (mut depth, mut has_root) = (0, false);
     loop {
-        match reader.read_event().map_err(|cause| malformed(&cause))? {
-            Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == root => break,
-            Event::Start(_) | Event::Empty(_) | Event::DocType(_) | Event::Eof => {
-                return Err(malformed(&"it starts with something else"));
+        let event = reader.read_event().map_err(|cause| malformed(&cause))?;
+        match &event {
+            Event::Start(tag) | Event::Empty(tag) => {
+                let name = tag.local_name();
+                let is_expected = match depth {
+                    0 => name.as_ref() == root && !std::mem::replace(&mut has_root, true),
+                    1 if root == "SignedIdentifiers" => name.as_ref() == "SignedIdentifier",
+                    _ => true,
+                };
+                if !is_expected {
+                    return Err(malformed(&"it has an element that does not belong there"));
+                }
+                depth += usize::from(matches!(event, Event::Start(_)));
             }
+            Event::End(_) => depth -= 1,
+            Event::Eof if has_root && depth == 0 => break,
+            Event::DocType(_) | Event::Eof => return Err(malformed(&"it is not one such element")),
             _ => {}
         }
     }

@@ -42,6 +42,8 @@ impl<'a> Target<'a> {
         };
         let (is_secondary, rest) =
             match (host.split_once('.').and_then(|(label, _)| names(label)), segment(path)) {
+                // A table may be named like the account, but nothing comes after a table's name.
+                (Some(_), Some(found)) if !found.1.is_empty() || query.contains("restype=service") => found,
                 (Some(is_secondary), _) => (is_secondary, path),
                 // Python names the account again after its replica.
                 (None, Some((true, rest))) => (true, segment(rest).map_or(rest, |(_, rest)| rest)),

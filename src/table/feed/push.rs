@@ -12,11 +12,13 @@ use crate::model::{Result, limits};
 use crate::table::catalog::Table;
 use crate::table::ledger::{Account, DAY_MILLIS, NEVER, is_verdict};
 use crate::table::parcel::{self, RenameMap};
+use crate::table::traffic::TableTraffic;
 use crate::table::view::{Signer, View};
 use crate::{bail, error};
 
 /// A copy of a device may push what the original has had refused, and must not take it for accepted.
 const ANSWERED_EXCEPTION_MILLIS: i64 = 30 * DAY_MILLIS;
+const UNITS_AT_ONCE: u64 = parcel::MOST_READ_UNITS / 16;
 
 /// The verdicts on parcels of one stream that arrived together. It is stored under the last number.
 #[derive(Serialize, Deserialize)]
@@ -44,9 +46,16 @@ struct Push<'a> {
     revision: Revision,
     renames: RenameMap,
     verdicts: Vec<Verdict>,
+    /// Of the transactions so far.
+    read_units: u64,
 }
 
 impl<S: Snapshot> View<S> {
+    /// A stream that has changed nothing can be forgotten, so a token that only reads fills no disk.
+    fn keep_until(&self, account: Account) -> i64 {
+        if account.has_written { NEVER } else { self.now + ANSWERED_EXCEPTION_MILLIS }
+    }
+
     pub(super) async fn has_work_in(&self, request: &Request) -> Result<bool> {
         for (stream, answered_below) in &request.streams {
             let account = self.account(stream).await?;
@@ -65,7 +74,11 @@ impl<S: Snapshot> View<S> {
             if answered.is_empty() {
                 continue;
             }
-            self.save_account(stream, Account { answered_below: answered.end, ..account }, NEVER);
+            self.save_account(
+                stream,
+                Account { answered_below: answered.end, ..account },
+                self.keep_until(account),
+            );
             for (last, run) in self.verdicts::<Run>(stream, answered, usize::MAX).await? {
                 match run.exceptions.is_empty() {
                     true => self.drop_verdict(stream, last),
@@ -76,7 +89,7 @@ impl<S: Snapshot> View<S> {
         Ok(())
     }
 
-    /// Stops early once it has made many reads, which hold up all other writers.
+    /// Stops early once it has read much, which hold up all other writers.
     pub(super) async fn decide(
         &mut self,
         table: &Rc<Table>,
@@ -86,26 +99,23 @@ impl<S: Snapshot> View<S> {
         if !parcels.is_sorted_by(|left, right| left.number < right.number) {
             bail!(InvalidArgument, "the writes are not in order");
         }
-        let mut reads = 0;
-        let is_affordable = |parcel: &&Parcel| {
-            let so_far = reads;
-            reads += parcel.steps.items().filter(parcel::is_read).count();
-            so_far < limits::SYNCED_READS
-        };
-        let parcels = &parcels[..parcels.iter().take_while(is_affordable).count()];
         let revision = self.next_revision();
-        let mut push = Push { table, rights, revision, renames: RenameMap::new(), verdicts: Vec::new() };
+        let mut push =
+            Push { table, rights, revision, renames: RenameMap::new(), verdicts: Vec::new(), read_units: 0 };
         for parcels in parcels.chunk_by(|left, right| left.stream == right.stream) {
             let account = self.account(&parcels[0].stream).await?;
             let (old, new) =
                 parcels.split_at(parcels.partition_point(|it| it.number < account.decided_below));
-            self.repeat_verdicts(&mut push, old).await?;
+            self.repeat_verdicts(&mut push, old, account).await?;
             self.decide_run(&mut push, new, account).await?;
+            if push.read_units >= UNITS_AT_ONCE {
+                break;
+            }
         }
         Ok(push.verdicts)
     }
 
-    async fn repeat_verdicts(&self, push: &mut Push<'_>, parcels: &[Parcel]) -> Result<()> {
+    async fn repeat_verdicts(&self, push: &mut Push<'_>, parcels: &[Parcel], account: Account) -> Result<()> {
         let mut run: Option<(u64, Run)> = None;
         for &Parcel { stream, number, .. } in parcels {
             if run.as_ref().is_none_or(|(last, _)| *last < number) {
@@ -113,7 +123,13 @@ impl<S: Snapshot> View<S> {
             }
             let verdict = match run.as_ref().filter(|(_, run)| run.first <= number) {
                 Some((_, run)) => run.verdict(number),
-                None => Verdict { position: self.position(), result: Ok(Vec::new()) },
+                None if number < account.answered_below => {
+                    Verdict { position: self.position(), result: Ok(Vec::new()) }
+                }
+                None => Verdict {
+                    position: self.position(),
+                    result: Err(error!(Conflict, "the server refused it over 30 days ago")),
+                },
             };
             push.renames.extend(verdict.result.iter().flatten().copied());
             push.verdicts.push(verdict);
@@ -121,12 +137,18 @@ impl<S: Snapshot> View<S> {
         Ok(())
     }
 
-    async fn decide_run(&mut self, push: &mut Push<'_>, parcels: &[Parcel], account: Account) -> Result<()> {
-        let (Some(first), Some(last)) = (parcels.first(), parcels.last()) else { return Ok(()) };
-        let mut exceptions = Vec::new();
-        for parcel in parcels {
-            let undo = self.savepoint();
-            let result = self.run_parcel(push, parcel).await;
+    async fn decide_run(
+        &mut self,
+        push: &mut Push<'_>,
+        parcels: &[Parcel],
+        mut account: Account,
+    ) -> Result<()> {
+        let (mut exceptions, mut count) = (Vec::new(), 0);
+        while let Some(parcel) = parcels.get(count).filter(|_| push.read_units < UNITS_AT_ONCE) {
+            let (undo, traffic) = (self.savepoint(), TableTraffic::default());
+            let result = self.run_parcel(push, parcel, &traffic).await;
+            account.has_written |= result.is_ok();
+            (count, push.read_units) = (count + 1, push.read_units + traffic.0.borrow().read_units);
             match self.keep_if_ok(undo, result) {
                 Err(error) if !is_verdict(&error) => return Err(error),
                 Ok(renames) if renames.is_empty() => {}
@@ -136,20 +158,27 @@ impl<S: Snapshot> View<S> {
                 }
             }
         }
+        let parcels = &parcels[..count];
+        let (Some(first), Some(last)) = (parcels.first(), parcels.last()) else { return Ok(()) };
         // Even writes that logged nothing need a position that a restore can fall short of.
         self.clock.change += 1;
         let run = Run { first: first.number, position: self.position(), exceptions };
         push.verdicts.extend(parcels.iter().map(|parcel| run.verdict(parcel.number)));
-        self.save_verdict(&last.stream, last.number, &run, NEVER);
+        self.save_verdict(&last.stream, last.number, &run, self.keep_until(account));
         self.save_account(
             &last.stream,
             Account { decided_below: last.number.saturating_add(1), ..account },
-            NEVER,
+            self.keep_until(account),
         );
         Ok(())
     }
 
-    async fn run_parcel(&mut self, push: &Push<'_>, parcel: &Parcel) -> Result<Renames> {
+    async fn run_parcel(
+        &mut self,
+        push: &Push<'_>,
+        parcel: &Parcel,
+        traffic: &TableTraffic,
+    ) -> Result<Renames> {
         if parcel.is_withdrawn {
             bail!(LimitExceeded, "the write is larger than the server, or a proxy before it, accepts");
         }
@@ -175,7 +204,7 @@ impl<S: Snapshot> View<S> {
         self.signer = Some(Signer { stamp: parcel.stamp, is_pending: false, revision: Some(push.revision) });
         let mut table = push.table.clone();
         self.refresh(&mut table);
-        self.run_steps(&table, &steps, parcel.partition.as_ref(), push.rights).await?;
+        self.run_steps(&table, &steps, parcel.partition.as_ref(), push.rights, traffic).await?;
         Ok(minted.into_iter().collect())
     }
 }

@@ -16,6 +16,9 @@ use crate::table::view::{Signer, View};
 use crate::table::wide::Needed;
 use crate::table::write::Keyed;
 
+/// Merges can build a row that is too large to be sent as one put.
+const PART_BYTES: usize = 16 << 20;
+
 impl<S: Snapshot> View<S> {
     pub async fn adopt_next_rows(&mut self, table: &Rc<Table>, from: &[u8]) -> Result<()> {
         let range = KeyRange { start: from.to_vec(), ..Kind::Row.range(table.id) };
@@ -49,12 +52,17 @@ impl<S: Snapshot> View<S> {
                 let columns: Vec<_> = cells.chunk_by(|left, right| left.column.is(right.column)).collect();
                 let key = key_object(&table, keyspace::rest(key));
                 for age in (0..columns.iter().map(|versions| versions.len()).fold(1, usize::max)).rev() {
-                    let layer = columns.iter().filter_map(|versions| versions.get(age));
-                    let fields = key.fields().chain(layer.map(|cell| (cell.column.name, cell.value)));
-                    operations.push(Operation::new(
-                        Action::Put,
-                        Owned::object(fields.map(|(name, value)| (name, value.into()))),
-                    ));
+                    let (mut action, mut layer) =
+                        (Action::Put, columns.iter().filter_map(|versions| versions.get(age)).peekable());
+                    while matches!(action, Action::Put) || layer.peek().is_some() {
+                        let mut bytes = 0;
+                        let part = std::iter::from_fn(|| {
+                            layer.next_if(|_| bytes < PART_BYTES).inspect(|cell| bytes += cell.value.0.len())
+                        });
+                        let fields = key.fields().chain(part.map(|cell| (cell.column.name, cell.value)));
+                        let row = Owned::object(fields.map(|(name, value)| (name, value.into())));
+                        operations.push(Operation::new(std::mem::replace(&mut action, Action::Merge), row));
+                    }
                 }
             }
             self.replace_row(&table, key, None).await?;

@@ -258,11 +258,15 @@ impl<S: Snapshot> View<S> {
         if progress.settled == progress.decided {
             return Ok(());
         }
+        let mut shown = Vec::new();
         let mut is_due = |_, it: &Acceptance| !is_live || Some(it.position.change) <= reached;
         for (last, Acceptance { first, position, .. }) in
             self.acceptances(&table, progress.settled, &mut is_due).await?
         {
             for parcel in self.parcels(&table, first..last + 1, usize::MAX).await? {
+                if !is_live {
+                    self.keep_shown(rebase, &parcel, &mut shown).await?;
+                }
                 let operations = self.take_off(rebase, &parcel).await?;
                 if !is_live {
                     let signer = Signer { stamp: parcel.stamp, is_pending: false, revision: None };
@@ -272,7 +276,7 @@ impl<S: Snapshot> View<S> {
             }
             progress.settled = last + 1;
         }
-        Ok(())
+        self.show_again(rebase, shown, progress.settled).await
     }
 
     async fn forget_accepted(&mut self, install: &Install) -> Result<()> {

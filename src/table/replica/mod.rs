@@ -165,9 +165,10 @@ impl<S: Snapshot> View<S> {
             return Ok(());
         }
         self.check_all_sent(table).await?;
+        let is_detached = self.progress(table).await?.position.is_some();
         self.fold_all(table).await?;
         self.edit_catalog().drop_staged(table);
-        self.edit_table(table.id, &mut |table| table.replica = None);
+        self.edit_table(table.id, &mut |table| (table.replica, table.is_detached) = (None, is_detached));
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use crate::table::write::{Applied, Keyed, Target};
 /// `putMany` is cut into parcels of this size, each of which the server decides by itself.
 const PARCEL_OPERATIONS: usize = 1000;
 const PARCEL_BYTES: usize = 256 << 10;
-const PARCELS_AT_ONCE: usize = 2500;
+pub(super) const PARCELS_AT_ONCE: usize = 2000;
 
 /// `key` is the store's.
 pub fn pending_key(table: &Table, key: &[u8], number: u64) -> Vec<u8> {

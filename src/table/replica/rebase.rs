@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::outbox::pending_key;
-use crate::kv::{CONTINUE, KeyRange, Snapshot};
+use crate::kv::{CONTINUE, KeyRange, STOP, Snapshot};
 use crate::model::Result;
 use crate::model::command::{Action, Operation};
 use crate::model::exchange::Parcel;
@@ -13,6 +13,13 @@ use crate::table::keyspace::{self, Kind};
 use crate::table::ledger::is_verdict;
 use crate::table::parcel;
 use crate::table::view::{Signer, View};
+use crate::table::wide::Needed;
+
+/// A row with an unsent write this many parcels ahead is not yet done with.
+const LONG_BACKLOG: u64 = super::outbox::PARCELS_AT_ONCE as u64;
+
+/// Each row's key, a number at or above which it has an unsent write, and its record.
+pub type Shown = Vec<(Vec<u8>, u64, Option<Vec<u8>>)>;
 
 /// Row keys here have no prefix, since a snapshot may change that midway.
 pub struct Rebase {
@@ -71,6 +78,52 @@ impl<S: Snapshot> View<S> {
             CONTINUE
         };
         self.data.each(&KeyRange::prefixed(&Kind::Pending.key(table.lineage, row_key)), &mut add).await
+    }
+
+    async fn whole_record(&self, table: &Table, row_key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (loaded, mut record) =
+            (self.load(table, &Kind::Row.key(table.id, row_key), Needed::EVERYTHING).await?, Vec::new());
+        Ok(loaded.stored(table)?.map(|stored| stored.record.copy_to(&mut record)).map(|()| record))
+    }
+
+    /// Folding a parcel into the confirmed rows does not change what the rows show. Keeping that spares
+    /// running all of a row's later writes again, after each answer.
+    pub(super) async fn keep_shown(&self, rebase: &Rebase, parcel: &Parcel, shown: &mut Shown) -> Result<()> {
+        let operations =
+            if parcel.is_shown { Vec::new() } else { parcel::operations(&rebase.table, &parcel.steps)? };
+        for row_key in
+            operations.iter().map(|(key, _)| keyspace::rest(key)).filter(|key| !rebase.lifted.contains(*key))
+        {
+            let mut pending = KeyRange::prefixed(&Kind::Pending.key(rebase.table.lineage, row_key));
+            pending.start.extend((parcel.number + LONG_BACKLOG).to_be_bytes());
+            let mut is_long = false;
+            let mut note = |_: &[u8], _: &[u8]| {
+                is_long = true;
+                STOP
+            };
+            self.data.each(&pending, &mut note).await?;
+            if is_long {
+                shown.push((
+                    row_key.to_vec(),
+                    parcel.number + LONG_BACKLOG,
+                    self.whole_record(&rebase.table, row_key).await?,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn show_again(&mut self, rebase: &mut Rebase, shown: Shown, settled: u64) -> Result<()> {
+        for (row_key, _, record) in shown.into_iter().filter(|(_, last, _)| *last >= settled) {
+            if rebase.lifted.remove(&row_key) {
+                self.refresh(&mut rebase.table);
+                let table = &rebase.table;
+                let confirmed = self.whole_record(table, &row_key).await?.unwrap_or_default();
+                self.data.put(&Kind::Confirmed.key(table.id, &row_key), &confirmed);
+                self.replace_row(table, &Kind::Row.key(table.id, &row_key), record.as_deref()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the parcel's effect off its rows for good. Gives its operations.

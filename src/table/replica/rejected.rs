@@ -59,14 +59,16 @@ impl<S: Snapshot> View<S> {
         }
         let mut renames = RenameMap::new();
         for &provisional in &parcel.mentions {
-            renames.extend(
-                self.final_key(&table, provisional).await?.flatten().map(|number| (provisional, number)),
-            );
+            let forgotten =
+                || error!(InvalidKey, "the write has a provisional key that was replaced over a week ago");
+            let number = self.final_key(&table, provisional).await?.ok_or_else(forgotten)?;
+            renames.extend(number.map(|number| (provisional, number)));
         }
         parcel.steps =
             parcel::rename_steps(&table, &parcel.steps, &mut |number| renames.get(&number).copied())?;
         self.signer = Some(Signer { stamp: parcel.stamp, is_pending: true, revision: None });
-        self.run_steps(&table, &parcel.steps, parcel.partition.as_ref(), Rights::ALL).await?;
+        self.run_steps(&table, &parcel.steps, parcel.partition.as_ref(), Rights::ALL, &Default::default())
+            .await?;
         let operations = parcel::operations(&table, &parcel.steps)?;
         self.queue(&table, parcel, &operations.iter().map(|(key, _)| &key[..]).collect::<Vec<_>>()).await
     }

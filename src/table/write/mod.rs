@@ -132,6 +132,9 @@ fn encode_key(
     Ok(true)
 }
 
+/// Leaves the counter room below the provisional keys.
+const HIGHEST_GUEST_KEY: i64 = 4_000_000_000_000_000 - 1;
+
 /// The key of the counter behind a partition's automatic keys.
 fn counter_key(table: &Table, row_key: &[u8]) -> Vec<u8> {
     // Provisional keys are told apart by their number alone.
@@ -201,6 +204,16 @@ impl<S: Snapshot> View<S> {
             };
             if number > limits::SAFE_INTEGER {
                 let complaint = error!(InvalidKey, "an automatic key must be below 2^53");
+                return Err(write.blame(at, complaint.in_column(&table.key[position].name)));
+            }
+            // The counter is shared with rows that a range's token does not reach.
+            if self.bounds.is_some()
+                && whole.is_some()
+                && number > HIGHEST_GUEST_KEY
+                && number > self.last_automatic_key(table, given).await?
+            {
+                let complaint =
+                    error!(InvalidKey, "under a token for a range, a new automatic key must be below 4e15");
                 return Err(write.blame(at, complaint.in_column(&table.key[position].name)));
             }
             if whole.is_none() && table.replica.is_some() {

@@ -99,7 +99,24 @@ describe("CORS", { timeout }, () => {
     await admin.setCors([{ origins: [APP], exposedHeaders: [] }]);
     const token = await sign({ permissions: "r" });
     // One call of describeTable("t"), which uses up a minute of the rate.
-    const busy = Uint8Array.of(1, 0, 0, 1, 0, 21, 11, 16, 0, 0, 0, 0x8d, ...Buffer.from("describeTable"), 0x81, 116, 0);
+    const busy = Uint8Array.of(
+      1,
+      0,
+      0,
+      1,
+      0,
+      21,
+      11,
+      16,
+      0,
+      0,
+      0,
+      0x8d,
+      ...Buffer.from("describeTable"),
+      0x81,
+      116,
+      0,
+    );
     for (const [status, proof, body] of [
       [200, token],
       [400, token, "nonsense"],

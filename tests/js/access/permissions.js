@@ -83,10 +83,9 @@ const ROW_WRITES = {
   "db.batch delete": ["d", ({ db, key }) => alone(db, { delete: key })],
 };
 
-/** A device shows nothing of the server's by counting or by deleting what it has. */
+/** A device shows nothing of the server's by deleting what it has. */
 const PUSHES = {
   ...WRITES,
-  increment: ["au", WRITES.increment[1]],
   deleteRange: ["d", ROW_WRITES.deleteRange[1]],
   "a transaction that writes": inTransaction(WRITES)["insert in a transaction"],
   "a transaction that reads": [

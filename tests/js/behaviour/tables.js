@@ -18,7 +18,14 @@ export const cases = {
       tables: { b: { key: KEY }, a: tabletide.defineTable({ key: { id: "binary" } }) },
     });
     await gives(db.listTables(), ["b", "a"]);
-    await gives(db.describeTable("b"), { name: "b", key: KEY, ...defaults, indexes: {}, tunnels: {} });
+    await gives(db.describeTable("b"), {
+      name: "b",
+      key: KEY,
+      ...defaults,
+      indexes: {},
+      searchIndexes: {},
+      tunnels: {},
+    });
   },
 
   async "describeTable gives every setting, and the key in order"({ open }) {
@@ -39,7 +46,14 @@ export const cases = {
       near: { key: ["z", "a"], include: ["b"], local: true, ready: true },
       far: { key: ["a"], local: false, ready: true },
     };
-    assert.deepEqual(description, { name: "t", ...spec, synced: false, indexes, tunnels: {} });
+    assert.deepEqual(description, {
+      name: "t",
+      ...spec,
+      synced: false,
+      indexes,
+      searchIndexes: {},
+      tunnels: {},
+    });
     assert.deepEqual(Object.keys(description.key), ["z", "y", "x", "w"]);
   },
 

@@ -20,7 +20,10 @@ const tarball = npm(root, "pack", "--pack-destination", project).trim();
 npm(project, "install", "--offline", "--no-audit", "--no-fund", `./${tarball}`);
 writeFileSync(join(project, "entry.js"), 'export * from "tabletide"; export * from "tabletide/sas";');
 
+writeFileSync(join(project, "full.js"), 'export * from "tabletide/full"; export * from "tabletide/sas";');
+
 const imports = {
+  "tabletide/full": "/tabletide/full-browser.js",
   tabletide: "/tabletide/browser.js",
   "tabletide/sas": "/tabletide/sas-browser.js",
   chai: "/node_modules/chai/index.js",
@@ -32,6 +35,8 @@ writeFileSync(
 
 /** What `import "tabletide"` and `import "tabletide/sas"` give in Node. */
 export const importInNode = () => import(pathToFileURL(join(project, "entry.js")));
+
+export const importFullInNode = () => import(pathToFileURL(join(project, "full.js")));
 
 /** Serves a blank page on which `import("tabletide")` and `import("chai")` work, and `/tests/` is tests/js. */
 export function serveSite(folders = {}) {

@@ -128,12 +128,7 @@ export const cases = {
     assert.deepEqual([await ids(remote), await ids(a.table), await codes(a)], [before, before, []]);
   },
 
-  async "turning synced off keeps the rows and sends no more, until it is on again"({
-    create,
-    device,
-    remote,
-    agree,
-  }) {
+  async "turning synced off keeps the rows and sends no more, for good"({ create, device, remote }) {
     await create({}, [key]);
     const a = await device();
     await a.table.put(row(2));
@@ -149,8 +144,7 @@ export const cases = {
         [1, 2, 4],
       ],
     );
-    await a.db.alterTable("t", { synced: true });
-    await agree([a], [key, row(2), row(3), row(4)]);
+    await fails(a.db.alterTable("t", { synced: true }), "InvalidArgument");
   },
 
   async "turning synced off just after a push keeps the rows, and on again counts nothing twice"(world) {
@@ -164,7 +158,6 @@ export const cases = {
       ),
     );
     await gives(all(a.table), [row(1, { n: 1 })]);
-    await a.db.alterTable("t", { synced: true });
-    await world.agree([a], [row(1, { n: 1 })]);
+    await gives(all(world.remote), [row(1, { n: 1 })]);
   },
 };

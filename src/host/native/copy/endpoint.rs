@@ -48,12 +48,10 @@ impl Answer {
         }
     }
 
-    /// A batch that failed is accepted all the same, with the status of its fault inside.
-    fn inner_status(&self) -> StatusCode {
-        let lines = self.body.split(|&byte| byte == b'\n').filter(|_| self.status == StatusCode::ACCEPTED);
-        let statuses =
-            lines.filter_map(|line| StatusCode::from_bytes(line.strip_prefix(b"HTTP/1.1 ")?.get(..3)?).ok());
-        statuses.fold(self.status, StatusCode::max)
+    /// Of the parts of a batch. One that failed is accepted all the same, with its fault inside.
+    pub fn inner_statuses(&self) -> impl Iterator<Item = StatusCode> {
+        let lines = self.body.split(|&byte| byte == b'\n');
+        lines.filter_map(|line| StatusCode::from_bytes(line.strip_prefix(b"HTTP/1.1 ")?.get(..3)?).ok())
     }
 
     pub fn checked(self) -> Result<Self> {
@@ -70,7 +68,8 @@ fn parse_connection_string(text: &str) -> Result<(String, Credential)> {
         Ok::<_, anyhow::Error>(Credential::Key(account.to_owned(), Box::new(AccountKey::parse(key)?)))
     };
     if setting("UseDevelopmentStorage").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
-        return Ok((format!("http://127.0.0.1:10002/{DEV_ACCOUNT}"), key(DEV_ACCOUNT, DEV_KEY)?));
+        let host = setting("DevelopmentStorageProxyUri").unwrap_or("http://127.0.0.1").trim_end_matches('/');
+        return Ok((format!("{host}:10002/{DEV_ACCOUNT}"), key(DEV_ACCOUNT, DEV_KEY)?));
     }
     let (protocol, suffix) = (
         setting("DefaultEndpointsProtocol").unwrap_or("https"),
@@ -102,6 +101,9 @@ impl Endpoint {
             _ => parse_connection_string(text)?,
         };
         let url = Url::parse(&url).ok().filter(|url| url.has_host()).context("its URL is malformed")?;
+        if url.query().is_some() || url.password().is_some() || !url.username().is_empty() {
+            bail!("its URL has a query or a user; a SAS goes in SharedAccessSignature");
+        }
         let client =
             Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
         let mut endpoint =
@@ -183,6 +185,7 @@ impl Endpoint {
         let mut response = request.send().await?;
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let answer = Answer { status, headers, body: response.bytes().await? };
-        Ok(Answer { status: answer.inner_status(), ..answer })
+        let parts = answer.inner_statuses().filter(|_| status == StatusCode::ACCEPTED);
+        Ok(Answer { status: parts.fold(status, StatusCode::max), ..answer })
     }
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use futures_util::future::{join, try_join_all};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use http::{Method, StatusCode};
+use http::Method;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -46,6 +46,9 @@ pub struct Copy {
     /// Where progress is noted until the copy is complete
     #[arg(long, value_name = "FILE", default_value = "tabletide-copy.json")]
     state: PathBuf,
+    /// The parser's own complaint would show it, key and all.
+    #[arg(hide = true)]
+    stray: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -74,6 +77,9 @@ struct Job {
 
 impl Copy {
     pub fn run(self) -> Result<()> {
+        if !self.stray.is_empty() {
+            bail!("an argument has no flag before it; put a connection string in quotes");
+        }
         let from = Endpoint::parse(&self.from, self.attempts).context("cannot use --from")?;
         let to = Endpoint::parse(&self.to, self.attempts).context("cannot use --to")?;
         let (shown, fresh) =
@@ -108,6 +114,10 @@ impl Copy {
             .block_on(job.copy_all(self.table));
         job.bar.finish_and_clear();
         match outcome {
+            Ok(()) if job.state.borrow().tables.values().any(|table| !table.is_done) => {
+                job.state.borrow_mut().tables.retain(|_, table| !table.is_done);
+                job.note()
+            }
             Ok(()) => std::fs::remove_file(&job.state_path).or(Ok(())),
             Err(error) if job.state.borrow().tables.is_empty() => Err(error),
             Err(error) => {
@@ -162,7 +172,13 @@ impl Job {
         if self.to.table().is_none() {
             let body = serde_json::json!({ "TableName": table }).to_string();
             let answer = self.to.send(Method::POST, "Tables", &[], "application/json", body.into()).await?;
-            if answer.status != StatusCode::CONFLICT && answer.status != StatusCode::FORBIDDEN {
+            let complaint = answer.complaint();
+            let is_beside_the_point = [
+                "TableAlreadyExists",
+                "AuthorizationPermissionMismatch",
+                "AuthorizationResourceTypeMismatch",
+            ];
+            if !is_beside_the_point.iter().any(|code| complaint.contains(code)) {
                 answer.checked().context("cannot create it")?;
             }
         }

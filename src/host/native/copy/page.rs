@@ -123,8 +123,10 @@ pub async fn write(to: &Endpoint, batch: Vec<Entity>) -> Result<usize> {
             .await?
         }
     };
-    answer
-        .checked()
-        .map(|_| batch.len())
-        .with_context(|| format!("cannot write the {} from {}", batch.len(), batch[0].path))
+    let confirmed = answer.checked().and_then(|answer| match batch.len() {
+        1 if answer.status == http::StatusCode::NO_CONTENT => Ok(1),
+        count if answer.inner_statuses().count() == count => Ok(count),
+        _ => Err(anyhow::anyhow!("the answer, {}, does not confirm them", answer.status)),
+    });
+    confirmed.with_context(|| format!("cannot write the {} from {}", batch.len(), batch[0].path))
 }
