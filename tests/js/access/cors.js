@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 
 import { fails, times } from "../behaviour/support.js";
+import { record } from "../server/support.js";
 import { post, stage, timeout } from "./support.js";
 
 const APP = "https://app.example.com";
@@ -95,28 +96,15 @@ describe("CORS", { timeout }, () => {
   });
 
   test("errors carry the headers, and a page may read Retry-After", async (t) => {
-    const { server, admin, sign } = await stage(t, ["--partition-rate", "1"]);
+    const flags = [];
+    const { server, admin, jobs, sign } = await stage(t, flags);
     await admin.setCors([{ origins: [APP], exposedHeaders: [] }]);
     const token = await sign({ permissions: "r" });
-    // One call of describeTable("t"), which uses up a minute of the rate.
-    const busy = Uint8Array.of(
-      1,
-      0,
-      0,
-      1,
-      0,
-      21,
-      11,
-      16,
-      0,
-      0,
-      0,
-      0x8d,
-      ...Buffer.from("describeTable"),
-      0x81,
-      116,
-      0,
-    );
+    // One scan uses up a minute of the rate. So would setting up, which therefore comes first.
+    const busy = await record(t, () => jobs.query().count());
+    await server.stop();
+    flags.push("--partition-rate", "1");
+    await server.start();
     for (const [status, proof, body] of [
       [200, token],
       [400, token, "nonsense"],

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 
-import { stage, timeout, until } from "../access/support.js";
+import { NO_CALLS, stage, timeout, until } from "../access/support.js";
 import { MIB, all, row, times } from "../behaviour/support.js";
 import { begin, exchange, record, peakMib } from "./support.js";
 
@@ -117,5 +117,42 @@ describe("overload", { timeout }, () => {
     assert.equal(await reads(await sign({ table: "jobs", permissions: "r" })), "ok");
     stalled.forEach(({ sending }) => sending.destroy());
     await until(async () => (await metric("request_memory_bytes")) < MIB);
+  });
+
+  test("a token that has expired or been revoked takes no memory for its body", async (t) => {
+    const { server, admin, sign, metric } = await stage(t);
+    const terms = { table: "jobs", expiresInSeconds: undefined };
+    await admin.setPolicies("jobs", { crew: { permissions: "r", expiresOn: new Date("2099-01-01") } });
+    const revoked = await sign({ ...terms, policy: "crew" });
+    const expired = await sign({ ...terms, permissions: "r", expiresOn: new Date("2001-01-01") });
+    assert.equal((await exchange(server, revoked, NO_CALLS)).status, 200);
+    await admin.setPolicies("jobs", {});
+    const stalled = [expired, revoked].map((token) => begin(server, token));
+    t.after(() => stalled.forEach(({ sending }) => sending.destroy()));
+    // The bodies never end, so a refusal can only rest on the head.
+    stalled.forEach(({ sending }) => sending.write(Buffer.alloc(MIB)));
+    let [heads, most] = [undefined, 0];
+    const answered = Promise.all(stalled.map(({ response }) => response)).then((all) => (heads = all));
+    await Promise.all([
+      answered,
+      until(async () => {
+        most = Math.max(most, await metric("request_memory_bytes"));
+        return heads;
+      }),
+    ]);
+    assert.deepEqual(
+      heads.map(({ statusCode }) => statusCode),
+      [401, 401],
+    );
+    assert.ok(most < MIB, `they took ${most} bytes`);
+  });
+
+  test("the items of arrays in rows are not charged as if they were parsed", async (t) => {
+    const { jobs, metric } = await stage(t, ["--request-memory", "16"]);
+    const rows = times(250, (id) => row(id, { flags: Array(1536).fill(true) }));
+    await jobs.putMany(rows);
+    await jobs.batch(rows.map((put) => ({ put })));
+    assert.deepEqual(await all(jobs), rows);
+    assert.equal(await metric('throttled_total{limit="memory"}'), 0);
   });
 });

@@ -113,17 +113,17 @@ export const cases = {
   async "with no r, sync only pushes and the device keeps its own rows"({ create, device, remote, agree }) {
     await create({}, [row(1, { n: 5, secret: 1 }), row(2)]);
     const a = await device({ terms: { permissions: "au" } });
-    await a.table.update(key, { increment: { n: 1 } });
+    await a.table.merge(row(1, { mine: 1 }));
     await a.table.put(row(3));
     await a.table.delete(row(3));
     await a.run();
-    await gives(all(a.table), [row(1, { n: 1 }), row(3)]);
-    await gives(remote.get(key), row(1, { n: 6, secret: 1 }));
+    await gives(all(a.table), [row(1, { mine: 1 }), row(3)]);
+    await gives(remote.get(key), row(1, { n: 5, secret: 1, mine: 1 }));
     await gives(codes(a), ["Forbidden"]);
     assert.equal(a.sync.status.state, "idle");
     a.terms = {};
     a.start();
-    await agree([a], [row(1, { n: 6, secret: 1 }), row(2), row(3)]);
+    await agree([a], [row(1, { n: 5, secret: 1, mine: 1 }), row(2), row(3)]);
   },
 
   async "with no r, a condition or a read is refused whether or not it holds"({ create, offline, remote }) {
@@ -161,5 +161,30 @@ export const cases = {
     a.start({ token: (table) => (table === "t" ? sign() : new Promise(() => {})) });
     await a.table.put(key);
     await until(() => remote.get(key));
+  },
+
+  async "with no r, an increment is refused whether or not it would overflow"({ create, offline, remote }) {
+    await create({}, [row(1, { salary: 100 })]);
+    const a = await offline({ terms: { permissions: "au" } });
+    for (const salary of [1, Number.MAX_SAFE_INTEGER]) {
+      await a.table.update(key, { increment: { salary } });
+      await a.run();
+    }
+    await gives(codes(a), ["Forbidden", "Forbidden"]);
+    await gives(all(remote), [row(1, { salary: 100 })]);
+  },
+
+  async "a token for a range cannot use up the automatic keys of rows outside it"(world) {
+    await world.create({ key: { p: "string", user: "string", id: "autoIncrement" } });
+    const terms = { partition: "a", startRow: "eve", endRow: "eve", permissions: "a" };
+    const { table } = await world.client({ token: await world.sign(terms) });
+    for (const id of [4e15, Number.MAX_SAFE_INTEGER]) {
+      await fails(table.insert(row(id, { user: "eve" })), "InvalidKey", { column: "id" });
+    }
+    await table.insert(row(4e15 - 1, { user: "eve" }));
+    await gives(
+      world.remote.put({ p: "a", user: "bob" }).then(({ key }) => key.id),
+      4e15,
+    );
   },
 };

@@ -185,4 +185,17 @@ export const cases = {
     ]);
     assert.deepEqual(a.sync.status.schemaDifferences, []);
   },
+
+  async "a write on top of a version at the latest time does not stop sync"(world) {
+    const latest = 8.64e15;
+    await world.create({ maxVersions: 2 });
+    const a = await world.device();
+    await world.remote.put(row(1, { n: 1 }), { version: latest });
+    await world.remote.merge(row(1, { n: 2 }));
+    await a.table.put(row(2));
+    await world.agree([a, await world.device()], [row(1, { n: 2 }), row(2)]);
+    const [newest] = await a.table.history(row(1), "n");
+    assert.deepEqual([Number(newest.version), newest.value], [latest, 2]);
+    assert.include(a.sync.status, { pending: 0, rejected: 0 });
+  },
 };

@@ -2,7 +2,7 @@
 
 import { assert } from "chai";
 
-import { all, gives, ids, row, times } from "../behaviour/support.js";
+import { all, fails, gives, ids, row, times } from "../behaviour/support.js";
 import { AUTOMATIC, DAY, codes, until } from "./world.js";
 
 const PROVISIONAL = 2 ** 52;
@@ -201,5 +201,35 @@ export const cases = {
     const [to] = await assigned(a, 1);
     assert.notEqual(to.id, key.id);
     await agree([a], [{ ...to, v: 2 }]);
+  },
+
+  async "a rejected write cannot be retried once its provisional key is forgotten"(world) {
+    await world.create(AUTOMATIC);
+    const a = await world.offline({ terms: { permissions: "r" } });
+    const { key } = await a.table.put({ p: "a", x: 1 });
+    await a.table.merge({ ...key, y: 2 });
+    await a.run();
+    a.terms = {};
+    a.start();
+    await (await a.sync.rejected())[0].retry();
+    await a.run();
+    const [first] = await assigned(a, 1);
+    await world.advance(8 * DAY);
+    await world.agree([a], [{ ...first, x: 1 }]);
+
+    await fails((await a.sync.rejected())[0].retry(), "InvalidKey");
+    assert.lengthOf(await a.sync.rejected(), 1);
+    await a.table.put({ p: "a", z: 1 });
+    await a.run();
+    const [, second] = await assigned(a, 2);
+    assert.isBelow(second.id, PROVISIONAL);
+    await a.table.merge({ ...second, z: 2 });
+    await world.agree(
+      [a],
+      [
+        { ...first, x: 1 },
+        { ...second, z: 2 },
+      ],
+    );
   },
 };

@@ -106,7 +106,8 @@ export const cases = {
     await create();
     const a = await device({ terms: { permissions: "au" } });
     const restore = await backUp();
-    await add(a, 1);
+    // Run twice on either side, it would be refused.
+    await a.table.insert(row(1, { n: 1 }));
     await a.run();
     await restore();
     await a.run();
@@ -117,6 +118,7 @@ export const cases = {
       [await all(remote), await all(a.table)],
       times(2, () => [row(1, { n: 1 })]),
     );
+    await gives(codes(a), []);
   },
 
   async "a retried row does not overwrite one that has since got its automatic key"(world) {

@@ -2,7 +2,7 @@
 
 import { assert } from "chai";
 
-import { KEY, all, fails, gives, history, ids, key, row, times } from "../behaviour/support.js";
+import { KEY, all, column, fails, gives, history, ids, key, row, times } from "../behaviour/support.js";
 import { AUTOMATIC, codes, until } from "./world.js";
 
 const synced = { key: KEY, synced: true };
@@ -159,5 +159,40 @@ export const cases = {
     );
     await gives(all(a.table), [row(1, { n: 1 })]);
     await gives(all(world.remote), [row(1, { n: 1 })]);
+  },
+
+  async "turning synced on sends a row that is larger than a request"({ create, unstarted, remote }) {
+    await create();
+    const [a, text] = [await unstarted({ spec: { synced: false } }), "x".repeat(2_000_000)];
+    for (let n = 0; n < 17; n++) await a.table.merge(row(1, { [column(n)]: text }));
+    await a.table.put(row(2));
+    await a.db.alterTable("t", { synced: true });
+    await a.run();
+    assert.include(a.sync.status, { pending: 0, rejected: 0 });
+    for (const table of [remote, a.table]) {
+      const found = await table.get(key);
+      assert.deepEqual(
+        times(17, (n) => found[column(n)] === text),
+        times(17, () => true),
+      );
+      await gives(table.get(row(2)), row(2));
+    }
+  },
+
+  async "turning synced on again is refused, so stale rows overwrite none"({ create, device, remote }) {
+    const old = [row(1, { v: "old" }), row(2)];
+    await create({}, old);
+    const a = await device();
+    await a.db.alterTable("t", { synced: false });
+    await remote.batch([{ put: row(1, { v: "new" }) }, { delete: row(2) }]);
+    await fails(a.db.alterTable("t", { synced: true }), "InvalidArgument");
+    await a.run();
+    await gives(all(a.table), old);
+    await gives(all(remote), [row(1, { v: "new" })]);
+
+    await a.db.dropTable("t");
+    await a.db.createTable("t", synced);
+    await a.run();
+    await gives(all(a.table), [row(1, { v: "new" })]);
   },
 };

@@ -2,7 +2,7 @@
 
 import { assert } from "chai";
 
-import { all, fails, gives, ids, key, row } from "../behaviour/support.js";
+import { all, fails, gives, ids, key, row, times } from "../behaviour/support.js";
 import { DAY, bulky, follow, until } from "./world.js";
 
 const rows = bulky(3500);
@@ -119,5 +119,61 @@ export const cases = {
       await tx.merge(row(1, { n: n + 1 }));
     });
     await agree([a], [row(1, { n: 2 })]);
+  },
+
+  async "a long backlog on one row shows its value throughout, and ends as the server's"(world) {
+    await world.create();
+    const a = await world.unstarted();
+    const bump = () => a.table.update(key, { increment: { n: 1 } });
+    let n = 7000;
+    await Promise.all(times(n, bump));
+    const seen = follow(a.table.query());
+    a.proxy.fail("sync", "hold");
+    a.start();
+    let rounds = 0;
+    // Each round lets one push through, and writes until its answer has been installed.
+    for (; a.sync.status.pending > 2000 || rounds === 0; rounds++) {
+      await until(() => a.proxy.held > 0);
+      a.proxy.release();
+      await until(async () => {
+        await gives(
+          bump().then(({ values }) => values),
+          { n: ++n },
+        );
+        await gives(a.table.get(key), row(1, { n }));
+        return a.proxy.held > 0;
+      });
+    }
+    assert.isAtLeast(rounds, 3);
+    const { etag } = await a.table.getWithMeta(key);
+    await a.table.merge(row(1, { checked: true }), { ifMatch: etag });
+    const last = await a.table.getWithMeta(key);
+    await world.agree([a], [row(1, { n, checked: true })]);
+    for (const table of [a.table, world.remote]) assert.equal((await table.getWithMeta(key)).etag, last.etag);
+    await until(() => seen.at(-1)[0].checked);
+    const counts = seen.map(([{ n }]) => n);
+    assert.deepEqual(
+      counts,
+      counts.toSorted((left, right) => left - right),
+    );
+    assert.isAtLeast(counts[0], 7000);
+    assert.equal(counts.at(-1), n);
+  },
+
+  async "a long backlog on one row adds up with the server's own writes to it"(world) {
+    await world.create({}, [row(1, { n: 1_000_000 })]);
+    const a = await world.unstarted();
+    await Promise.all(times(5000, () => a.table.update(key, { increment: { n: 1 } })));
+    a.proxy.fail("sync", "hold");
+    a.start();
+    for (let round = 0; round < 2; round++) {
+      await until(() => a.proxy.held > 0);
+      await world.remote.update(key, { increment: { n: 10_000 } });
+      a.proxy.release();
+      await until(() => a.proxy.held > 0);
+      await gives(a.table.get(key), row(1, { n: 5000 }));
+    }
+    await world.agree([a], [row(1, { n: 1_025_000 })]);
+    assert.equal((await a.table.getWithMeta(key)).etag, (await world.remote.getWithMeta(key)).etag);
   },
 };

@@ -158,4 +158,19 @@ export const cases = {
     await world.agree([a, b], [row(1, { state: "taken", by: 0 }), row(2, { state: "free" })]);
     await gives(codes(b), ["Conflict"]);
   },
+
+  async "a limit on a query that only the device answers from an index is no conflict"(world) {
+    const tagged = [row(1, { tag: 3 }), row(2, { tag: 2 }), row(3, { tag: 1 })];
+    await world.create({}, tagged);
+    const a = await world.device({ spec: { indexes: { byTag: { key: ["p", "tag"] } } } });
+    for (const tag of [{ gt: 0 }, { in: [1, 2] }]) {
+      await a.table.transaction("a", async (tx) => {
+        // In the order of the keys, the server would find another row first.
+        await gives(all(tx, { where: { tag }, limit: 1 }), [tagged[2]]);
+        await tx.update(row(9), { increment: { n: 1 } });
+      });
+    }
+    await world.agree([a], [...tagged, row(9, { n: 2 })]);
+    await gives(codes(a), []);
+  },
 };
