@@ -37,6 +37,24 @@ const LABELS = {
   memory: "peak memory, MB",
   ready: "from start to ready, ms",
   readyAfterKill: "the same after kill -9, ms",
+  build: "build, until searchable",
+  term: "300 term queries",
+  prefix: "300 prefix queries",
+  fuzzy: "300 fuzzy queries",
+  reopen: "load code, open, first query",
+  reopenedTerm: "300 term queries after that",
+  reopenedPrefix: "300 prefix queries after that",
+  reopenedFuzzy: "300 fuzzy queries after that",
+  cacheLimit: "cache size, MB",
+  firstGroupBy: "first group-by after open",
+  groupBy: "the same again",
+  bulkLoad: "load, 10,000 rows a call",
+  sqlPoint: "1,000 point queries",
+  sqlIndexed: "300 indexed queries",
+  sqlFilter: "10 unindexed filters",
+  sqlGroupBy: "10 group-bys",
+  sqlTop: "10 top-tens",
+  sqlJoin: "10 joins",
 };
 
 /** @param {number[]} figures @returns {number} */
@@ -47,11 +65,12 @@ export function median(figures) {
 /**
  * @param {string} title
  * @param {Record<string, () => Promise<Record<string, number>>>} columns One round of each, by heading.
- * @param {{ rounds: number, unit?: string, ratio?: (figures: number[], name: string) => string }} options
+ * @param {{ rounds: number, unit?: string, ratioHeading?: string, ratio?: (figures: number[], name: string) => string }} options
  * @returns {Promise<void>}
  */
-export async function report(title, columns, { rounds, unit = "Milliseconds", ratio }) {
+export async function report(title, columns, { rounds, unit = "Milliseconds", ratio, ratioHeading }) {
   const runs = Object.values(columns).map(() => []);
+  if (runs.length === 0) return;
   for (let round = 0; round < rounds; round++) {
     for (const [at, measure] of Object.values(columns).entries()) runs[at].push(await measure());
   }
@@ -60,7 +79,7 @@ export async function report(title, columns, { rounds, unit = "Milliseconds", ra
   const line = (cells) => console.log(`| ${cells.join(" | ")} |`);
   const headings = [
     ...Object.keys(columns),
-    ...(ratio ? [unit === "Milliseconds" ? "Best peer ÷ ours" : "Ours ÷ peer's"] : []),
+    ...(ratio ? [ratioHeading ?? (unit === "Milliseconds" ? "Best peer ÷ ours" : "Ours ÷ peer's")] : []),
   ];
   console.log(`\n### ${title}\n`);
   line([unit, ...headings]);

@@ -1,6 +1,6 @@
 // Runs the peers side by side in Chromium, round by round, and prints the medians as Markdown.
 //
-//   npm run bench -- [store] [model] [scale] [sync] [server] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
+//   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
 
 import { readdirSync, statSync } from "node:fs";
 import { cpus } from "node:os";
@@ -58,15 +58,20 @@ async function measure({ module, phases, peer, size }) {
       await profile.quit();
     }
     return phases.length > 1 ? { ...figures, disk: megabytesOnDisk(profile.folder) } : figures;
+  } catch (error) {
+    // A peer that keeps everything in memory may not fit in a tab.
+    if (peer === "tabletide" || !/crashed/.test(error.message)) throw error;
+    console.log(`\n${peer} crashed its tab at ${size.rows.toLocaleString("en")} rows.`);
+    return figures;
   } finally {
     await profile.remove();
   }
 }
 
-/** @param {string} title @param {Record<string, object>} columns @param {(figures: number[]) => string} [ratio] @returns {Promise<void>} */
-function table(title, columns, ratio) {
+/** @param {string} title @param {Record<string, object>} columns @param {(figures: number[]) => string} [ratio] @param {string} [ratioHeading] @returns {Promise<void>} */
+function table(title, columns, ratio, ratioHeading) {
   const measures = Object.entries(columns).map(([heading, column]) => [heading, () => measure(column)]);
-  return report(title, Object.fromEntries(measures), { rounds, ratio });
+  return report(title, Object.fromEntries(measures), { rounds, ratio, ratioHeading });
 }
 
 const describe = ({ rows, rowBytes }) =>
@@ -101,6 +106,42 @@ const suites = {
       "Growth",
       Object.fromEntries(sizes.map((rows) => [`${rows.toLocaleString("en")} rows`, column(rows)])),
     );
+  },
+  async search() {
+    const sizes = numbers(flags.rows, [1000, 50_000, 500_000]);
+    for (const rows of sizes) {
+      const run = { module: "search", phases: ["write", "read"], size: { rows } };
+      const columns = sideBySide(["tabletide", "minisearch", "orama", "sqlite"], run);
+      const ratios = (figures) =>
+        [[figures[0], figures[Object.keys(columns).indexOf("minisearch")]], figures]
+          .map(againstBestPeer)
+          .filter(Boolean)
+          .join(", ");
+      await table(
+        `Search, ${rows.toLocaleString("en")} documents`,
+        columns,
+        ratios,
+        "MiniSearch, best peer ÷ ours",
+      );
+    }
+    // Fewer only so that a small run stays short.
+    const rows = Math.min(1_000_000, 20 * Math.max(...sizes));
+    const run = { module: "group-by", phases: ["write", "read"], size: { rows } };
+    await table(
+      `Group-by, ${rows.toLocaleString("en")} rows`,
+      sideBySide(["tabletide", "sqlite"], run),
+      againstBestPeer,
+    );
+  },
+  async sql() {
+    for (const rows of numbers(flags.rows, [2000, 200_000])) {
+      const run = { module: "sql", phases: ["write", "read"], size: { rows } };
+      await table(
+        `SQL, ${rows.toLocaleString("en")} flights`,
+        sideBySide(["tabletide", "sqlite"], run),
+        againstBestPeer,
+      );
+    }
   },
   sync: () => benchSync(server.url, { rounds, peers, rows: numbers(flags.rows, [100_000])[0] }),
   server: () => benchServer({ rounds, peers, entities: numbers(flags.rows, [10_000, 5_000_000]) }),

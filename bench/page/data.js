@@ -80,3 +80,30 @@ export async function timed(work) {
   const result = await work();
   return [performance.now() - start, result];
 }
+
+/** @returns {() => number} The megabytes of WebAssembly memory. */
+export function watchMemory() {
+  const instantiate = WebAssembly.instantiate;
+  let instance;
+  WebAssembly.instantiate = async (...args) => (instance = await instantiate(...args));
+  return () => instance.exports.memory.buffer.byteLength / 1e6;
+}
+
+/** Sums differ in their last digits with the order of adding. @param {object[]} found @param {object[]} expected @param {string} what @returns {void} */
+export function checkTable(found, expected, what) {
+  check(found.length === expected.length, `${what}: ${found.length} rows instead of ${expected.length}`);
+  const agree = (one, other) =>
+    one === other || (typeof one === "number" && Math.abs(one / other - 1) < 1e-9);
+  expected.forEach((row, at) => {
+    const names = Object.keys({ ...row, ...found[at] });
+    if (!names.every((name) => agree(found[at][name], row[name])))
+      check(false, `${what}: ${JSON.stringify(found[at])} instead of ${JSON.stringify(row)}`);
+  });
+}
+
+/** @param {string} path Within `node_modules`. @returns {Promise<string>} */
+export async function packageFile(path) {
+  const response = await fetch(`/node_modules/${path}`);
+  if (!response.ok) throw new Error(`${path} is not installed`);
+  return response.text();
+}

@@ -1,15 +1,7 @@
 // How memory, responsiveness and opening hold up as the database grows.
 
-import { check, checkRows, keyOf, rowOf, shuffled, timed } from "./data.js";
+import { check, checkRows, keyOf, rowOf, shuffled, timed, watchMemory } from "./data.js";
 import { connect, oneByOne } from "./store.js";
-
-/** @returns {() => number} The megabytes of WebAssembly memory. */
-function watchMemory() {
-  const instantiate = WebAssembly.instantiate;
-  let instance;
-  WebAssembly.instantiate = async (...args) => (instance = await instantiate(...args));
-  return () => instance.exports.memory.buffer.byteLength / 1e6;
-}
 
 /** @param {string} name @param {import("./store.js").Size} size @returns {Promise<Record<string, number>>} */
 export async function write(name, size) {

@@ -8,6 +8,7 @@ import { PARTITION_ROWS, check, checkRows, generator, keyOf, rowOf, shuffled, ta
  */
 
 const CALL_ROWS = 1000;
+const BULK_ROWS = 10_000;
 const SERIAL_PUTS = 300;
 const BURST_PUTS = 2000;
 
@@ -24,6 +25,16 @@ export function oneByOne(items, work) {
     for (const item of items) results.push(await work(item));
     return results;
   });
+}
+
+/** Times only the calls, and holds one call's rows at a time. @param {number} count @param {(id: number) => object} make @param {(rows: object[]) => Promise<unknown>} putMany @returns {Promise<number>} */
+export async function bulkLoad(count, make, putMany) {
+  let total = 0;
+  for (let first = 0; first < count; first += BULK_ROWS) {
+    const rows = sequence(first, Math.min(BULK_ROWS, count - first)).map(make);
+    total += (await timed(() => putMany(rows)))[0];
+  }
+  return total;
 }
 
 /** @param {Peer} peer @param {Size} size @returns {Promise<number>} */

@@ -1,13 +1,23 @@
+import { startSqlite } from "./sqlite-client.js";
+
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS rows (p TEXT, r TEXT, tag INTEGER, score INTEGER, json TEXT, PRIMARY KEY (p, r)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS by_tag ON rows (tag);
+`;
+const SQL = {
+  putMany:
+    "INSERT OR REPLACE INTO rows SELECT value ->> 'p', value ->> 'r', value ->> 'tag', value ->> 'score', value FROM json_each(?)",
+  put: "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)",
+  get: "SELECT json FROM rows WHERE p = ? AND r = ?",
+  range: "SELECT group_concat(json) FROM rows WHERE p = ? AND r BETWEEN ? AND ?",
+  byTag: "SELECT group_concat(json) FROM rows WHERE tag = ?",
+  byScore: "SELECT group_concat(json) FROM rows WHERE score = ?",
+  all: "SELECT group_concat(json) FROM rows",
+};
+
 /** @returns {Promise<import("../store.js").Peer>} */
 export async function connect() {
-  const worker = new Worker(new URL("./sqlite-worker.js", import.meta.url), { type: "module" });
-  const waiting = [];
-  const answer = () => new Promise((resolve, reject) => waiting.push({ resolve, reject }));
-  worker.onmessage = ({ data }) => waiting.shift().resolve(data);
-  worker.onerror = ({ message }) => waiting.shift().reject(new Error(message));
-  const run = (...request) => (worker.postMessage(request), answer());
-  const rows = async (...request) => JSON.parse(`[${(await run(...request)) ?? ""}]`);
-  await answer();
+  const { run, rows } = await startSqlite(SCHEMA, SQL);
   return {
     putMany: (many) => run("putMany", JSON.stringify(many)),
     put: (row) => run("put", row.p, row.r, row.tag, row.score, JSON.stringify(row)),
