@@ -1,6 +1,7 @@
 // Small requests that ask for much. None may take unbounded memory, or keep a server from its other callers.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
 
 import { KEY, fails, row, sleep, times } from "../behaviour/support.js";
@@ -51,6 +52,22 @@ describe("a costly search", () => {
   test("is refused for a match in more fields than there may be clauses", async (t) => {
     const { table } = await setUp(t, FIELDS);
     await fails(table.search({ query: match("x", Array(2000).fill("tag")) }), "LimitExceeded");
+  });
+
+  const skip = process.platform !== "linux" && "it reads /proc";
+  test("highlights n-grams in memory that is in proportion to the text", { skip }, async (t) => {
+    const { server, link } = await onServer(t);
+    const text = { type: "text", analyzer: "ngram", maxGram: 10 };
+    const table = (await link({ ...server.owner, tables: { t: { key: KEY, ...indexOf({ text }) } } })).table(
+      "t",
+    );
+    const peakMib = () =>
+      readFileSync(`/proc/${server.process.pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1] / 1024;
+    await table.put(row(1, { text: `${"abcdefghij".repeat(20)} `.repeat(1000) }));
+    await table.search();
+    const before = peakMib();
+    await table.search({ query: match("abc"), highlight: { fields: "text" } });
+    assert.ok(peakMib() - before < 50, `${peakMib() - before} MiB for 200 kB of text`);
   });
 
   for (const [name, [rows, options]] of Object.entries(SLOW)) {

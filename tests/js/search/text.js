@@ -85,6 +85,12 @@ describe("text", () => {
     await gives(find({ wildcard: { field: "tag", value: "a\\*b" } }), [1]);
   });
 
+  test("a prefix of several Chinese letters finds the text that has them", async (t) => {
+    const { find } = await setUp(t, { text: "text" }, [{ text: "北京大学" }, { text: "北方" }]);
+    await gives(find({ prefix: { field: "text", value: "北" } }), [0, 1]);
+    await gives(find({ prefix: { field: "text", value: "北京" } }), [0]);
+  });
+
   test("the longest fuzzy value, in letters of four bytes, takes two edits", async (t) => {
     const rows = [61, 65, 66, 1000].map((length) => ({ tag: "😀".repeat(length) }));
     const { find } = await setUp(t, { tag: "keyword" }, rows);

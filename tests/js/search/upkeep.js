@@ -62,6 +62,34 @@ describe("an index", () => {
     await gives(Promise.all([find(match("fox")), find(match("Red fox"))]), [[], [0]]);
   });
 
+  test("may be dropped while it is being built", async (t) => {
+    const db = await inMemory(t, { tables: { t: { key: KEY } } });
+    const table = db.table("t");
+    await table.putMany(times(40_000, (id) => row(id, { text: `w${id}` })));
+    const building = db.alterTable("t", indexOf({ text: "text" }));
+    await Promise.all([building, db.alterTable("t", { dropSearchIndexes: ["main"] })]);
+    await fails(table.search(), "IndexNotFound");
+    await db.alterTable("t", indexOf({ id: "number" }));
+    await gives(total(table), 40_000);
+  });
+
+  test("shows each of several callers its own writes, with the smallest cache", async (t) => {
+    const tables = { t: { key: KEY, ...indexOf({ p: "text", n: "number" }) } };
+    const db = await inMemory(t, { tables, cacheBytes: 256 << 10 });
+    const [table, aggregations] = [db.table("t"), { n: { sum: { field: "n" } } }];
+    async function writeAndSearch([p, count]) {
+      for (const n of times(20)) {
+        await table.putMany(times(count, (id) => ({ p, id, n })));
+        const [answer] = await Promise.all([
+          table.search({ query: match(p, "p"), count: true, aggregations }),
+          n % 7 || db.compact(),
+        ]);
+        assert.deepEqual([answer.total, answer.aggregations.n], [count, count * n]);
+      }
+    }
+    await Promise.all(Object.entries({ a: 3, b: 150, c: 900, d: 5000 }).map(writeAndSearch));
+  });
+
   test("must be named if the table has several", async (t) => {
     const { db, table, find } = await setUp(t, { text: "text" }, [{ text: "Red fox" }]);
     await db.alterTable("t", { searchIndexes: { exact: { fields: { text: "keyword" } } } });
