@@ -10,12 +10,20 @@ use crate::model::command::Command;
 use crate::model::reply::Reply;
 use crate::table::{Engine, Sink};
 #[cfg(feature = "full")]
-use crate::{model::command::SchemaChange, model::reply::Report, model::runtime::boxed, search::Searcher};
+use crate::{
+    model::command::{SchemaChange, WatchStep},
+    model::reply::Report,
+    model::runtime::boxed,
+    search::Searcher,
+    sql::Statements,
+};
 
 pub struct Database<S: Store> {
     pub engine: Engine<S>,
     #[cfg(feature = "full")]
     searcher: Rc<Searcher<S>>,
+    #[cfg(feature = "full")]
+    pub statements: Statements<S>,
 }
 
 #[cfg(not(feature = "full"))]
@@ -32,7 +40,8 @@ impl<S: Store> Database<S> {
 #[cfg(feature = "full")]
 impl<S: Store> Database<S> {
     pub fn new(engine: Engine<S>) -> Self {
-        Self { searcher: Searcher::start(engine.clone()), engine }
+        let searcher = Searcher::start(engine.clone());
+        Self { statements: Statements::new(engine.clone(), searcher.clone()), searcher, engine }
     }
 
     /// Writes take effect in the order in which their futures are first polled.
@@ -40,6 +49,12 @@ impl<S: Store> Database<S> {
         match command {
             Command::Search { table, call, options } => {
                 boxed(self.searcher.execute(&table, call, &options, caller, sink)).await
+            }
+            Command::Sql(arguments) => boxed(self.statements.execute(&arguments, caller, sink)).await,
+            Command::Watch { id, step }
+                if matches!(step, WatchStep::Statement(_)) || self.statements.is_watching(id) =>
+            {
+                boxed(self.statements.step_watch(id, step, sink)).await
             }
             Command::Schema(_) | Command::Stats | Command::Compact => {
                 boxed(self.execute_with_indexes(command, caller, sink)).await

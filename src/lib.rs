@@ -21,5 +21,7 @@ pub mod model;
 pub mod search;
 #[cfg(feature = "service")]
 pub mod service;
+#[cfg(feature = "full")]
+pub mod sql;
 pub mod sync;
 pub mod table;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use xxhash_rust::xxh64::xxh64;
 
 use super::AccountKey;
-use super::sas::{Sas, parse_addresses, parse_time};
+use super::sas::{Sas, parse_addresses};
 use crate::model::Result;
 use crate::model::access::{Policy, Reach};
+use crate::model::time::parse_time;
 use crate::{bail, error};
 
 /// How far the date of a request that is signed with a key may be from the present.

@@ -6,7 +6,9 @@ use crate::model::command::{
     Command, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep, Write,
 };
 use crate::model::error::quoted;
+use crate::model::value::Owned;
 use crate::model::{Result, limits};
+use crate::sql::{Call, Need};
 use crate::table::is_same_name;
 use crate::{bail, error};
 
@@ -127,8 +129,9 @@ impl Grant<'_> {
                 }
                 self.rights(table)?.check_read()
             }
-            // Its tables are known only once it has been parsed, and each is checked then.
-            Command::Sql(_) => Ok(()),
+            Command::Sql(arguments) | Command::Watch { step: WatchStep::Statement(arguments), .. } => {
+                self.check_statement(arguments)
+            }
             Command::Write(write) => self.check_write(write),
             Command::WriteEach(writes) => {
                 for slot in writes {
@@ -165,6 +168,21 @@ impl Grant<'_> {
             Command::Policies { .. } => self.check_key(),
             Command::Schema(change) => self.check_schema_change(change),
             Command::Watch { .. } | Command::Close => bail!(InvalidArgument, "a server has no such call"),
+        }
+    }
+
+    fn check_statement(&self, arguments: &Owned) -> Result<()> {
+        let call = Call::parse(arguments)?;
+        call.tables.iter().try_for_each(|table| self.rights(table)?.check_read())?;
+        match call.need() {
+            Need::Nothing => Ok(()),
+            Need::ListTables => self.check_account("cs", "l"),
+            Need::Write(table, needed) => {
+                let rights = self.rights(table)?;
+                require(rights.add || !needed.add, "INSERT and REPLACE need the permission a")?;
+                require(rights.update || !needed.update, "UPDATE and REPLACE need the permission u")?;
+                require(rights.delete || !needed.delete, "DELETE needs the permission d")
+            }
         }
     }
 

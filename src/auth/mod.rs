@@ -4,12 +4,16 @@
 //! the stored policies make that a [`Grant`], and the grant judges each command.
 
 pub mod cors;
+#[cfg(feature = "full")]
 mod credential;
+#[cfg(feature = "full")]
 mod grant;
 mod key;
 mod sas;
 
+#[cfg(feature = "full")]
 pub use credential::{Account, Credential, Peer};
+#[cfg(feature = "full")]
 pub use grant::Grant;
 pub use key::{AccountKey, DEV_ACCOUNT, DEV_KEY, shared_key_lite};
-pub use sas::{Terms, parse_instant, parse_time};
+pub use sas::Terms;

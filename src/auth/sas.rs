@@ -4,9 +4,6 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
-use jiff::civil::date;
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
 
 use super::AccountKey;
 use crate::model::error::quoted;
@@ -25,6 +22,7 @@ pub struct Sas([String; FIELDS.len()]);
 
 impl Sas {
     /// Ignores whatever else the query has.
+    #[cfg(feature = "full")]
     pub fn parse(query: &str) -> Result<Self> {
         let mut sas = Self::default();
         for (name, value) in form_urlencoded::parse(query.trim_start_matches('?').as_bytes()) {
@@ -74,21 +72,6 @@ impl Sas {
         let lines = self.signed_fields().iter().map(line).collect::<Vec<_>>().join("\n");
         if self.get("tn").is_some() { lines } else { format!("{account}\n{lines}\n") }
     }
-}
-
-/// A date, or a date and time, as nanoseconds since 1970. With no offset it is in UTC.
-pub fn parse_instant(text: &str) -> Option<i128> {
-    let pieces = Pieces::parse(text).ok()?;
-    let local = pieces
-        .date()
-        .to_datetime(pieces.time().unwrap_or_default())
-        .duration_since(date(1970, 1, 1).at(0, 0, 0, 0));
-    Some(local.as_nanos() - i128::from(pieces.to_numeric_offset().map_or(0, Offset::seconds)) * 1_000_000_000)
-}
-
-/// The same in milliseconds.
-pub fn parse_time(text: &str) -> Option<i64> {
-    parse_instant(text).map(|nanos| nanos.div_euclid(1_000_000) as i64)
 }
 
 /// An address, or the first and the last.

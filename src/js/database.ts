@@ -3,8 +3,10 @@ import { sender } from "./rows.js";
 import type { IndexProgress, SearchIndexSpec } from "./search-types.js";
 import { reportProgress } from "./search.js";
 import { type Session, extra, nothing } from "./session.js";
+import { runSql, watchSql } from "./sql.js";
 import { Table } from "./table.js";
 import type * as t from "./types.js";
+import type { Value } from "./values.js";
 
 /** `model/reply.rs`'s `TableInfo`. */
 interface TableInfo {
@@ -105,6 +107,26 @@ export abstract class BaseDatabase<T extends t.Tables = t.Tables> {
   /** Operations on any tables, each of which succeeds or fails by itself. */
   batch(operations: readonly t.TableOperation[]): Promise<t.OperationResult[]> {
     return this.session.call((packer) => packer.value("writeEach").operations(operations), operationResults);
+  }
+
+  /**
+   * Runs one statement, and gives its rows; a change gives `[{ changes }]`. As a tag, it makes each
+   * `${value}` a parameter. It needs `tabletide/full`, or `connect()`.
+   */
+  sql<R = t.Row>(text: string, parameters?: readonly Value[]): Promise<R[]>;
+  sql<R = t.Row>(text: TemplateStringsArray, ...values: Value[]): Promise<R[]>;
+  sql<R>(text: string | TemplateStringsArray, ...values: unknown[]): Promise<R[]> {
+    return runSql(this.session, text, values);
+  }
+
+  /** Like a query's `watch`, for a `SELECT`. */
+  watchSql<R = t.Row>(
+    text: string,
+    parameters: readonly Value[],
+    onRows: (rows: R[]) => unknown,
+    onError?: (error: unknown) => void,
+  ): () => void {
+    return watchSql(this.session, text, parameters, onRows, onError);
   }
 
   /** Reads every table to measure it. Traffic figures are since `open`, or since the server's start. */

@@ -4,6 +4,7 @@ export type ErrorCode =
   | "InvalidValue"
   | "InvalidSchema"
   | "InvalidFilter"
+  | "InvalidSql"
   | "InvalidToken"
   | "LimitExceeded"
   | "CrossPartition"

@@ -1,8 +1,9 @@
-import { checkFunction, deliver, hasCode, report } from "./errors.js";
+import { report } from "./errors.js";
 import type { Pick } from "./instance.js";
 import type { Send } from "./rows.js";
-import { type Session, all, extra, nothing } from "./session.js";
+import { type Session, all, extra } from "./session.js";
 import type { Explanation, Page, QueryOptions } from "./types.js";
+import { watch } from "./watch.js";
 
 function page<R>(rows: R[], token: string | undefined): Page<R> {
   return token === undefined ? { rows } : { rows, token };
@@ -68,42 +69,11 @@ export class LiveQuery<R> extends Query<R> {
    * returns is called. An error ends the watch; with no `onError` it is reported as uncaught.
    */
   watch(onRows: (rows: R[]) => unknown, onError: (error: unknown) => void = report): () => void {
-    checkFunction(onRows, "the callback");
-    checkFunction(onError, "the error callback");
-    const [session, id] = [this.#session, this.#session.newId()];
-    const wasOpen = !session.closing;
-    let isStopped = false;
-    const step = (name: string): Promise<R[]> =>
-      session.call(
-        (packer) => {
-          packer.value("watch").value(id).value(name);
-          return name === "start" ? packer.value(this.#table).options(this.options) : packer;
-        },
-        all<R>,
-      );
-    const stop = (): void => {
-      if (!isStopped) step("stop").catch(nothing);
-      isStopped = true;
-    };
-    const follow = async (): Promise<void> => {
-      for (let next = "start"; !isStopped;) {
-        const generation = session.generation;
-        try {
-          const rows = await step(next);
-          if (!isStopped && !session.closing) deliver(onRows, rows);
-          next = "next";
-        } catch (error) {
-          if (isStopped || (session.closing && wasOpen)) return;
-          const wasReplaced = session.generation !== generation || hasCode(error, "OutcomeUnknown");
-          if (next === "start" || !wasReplaced) throw error;
-          next = "start";
-        }
-      }
-    };
-    follow().catch((error: unknown) => {
-      stop();
-      onError(error);
-    });
-    return stop;
+    return watch(
+      this.#session,
+      (packer) => packer.value("start").value(this.#table).options(this.options),
+      onRows,
+      onError,
+    );
   }
 }

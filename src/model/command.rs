@@ -295,6 +295,8 @@ pub enum WatchStep {
         table: String,
         query: Box<Query>,
     },
+    /// The same for a select, with its text and its parameters.
+    Statement(Owned),
     /// Waits until the rows differ from the last answer, and answers with them.
     Next,
     Stop,

@@ -42,6 +42,7 @@ pub enum Code {
     Unreachable,
     LostInRestore,
     UnsentWrites,
+    InvalidSql,
 }
 
 impl Code {

@@ -125,6 +125,31 @@ pub enum Comparison {
     Lte,
 }
 
+impl Comparison {
+    #[inline]
+    pub fn admits(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Eq => ordering.is_eq(),
+            Self::Ne => ordering.is_ne(),
+            Self::Gt => ordering.is_gt(),
+            Self::Gte => ordering.is_ge(),
+            Self::Lt => ordering.is_lt(),
+            Self::Lte => ordering.is_le(),
+        }
+    }
+
+    /// The same with its sides swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Gt => Self::Lt,
+            Self::Gte => Self::Lte,
+            Self::Lt => Self::Gt,
+            Self::Lte => Self::Gte,
+            symmetric => symmetric,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Predicate {
     Compare(Comparison, Owned),
@@ -158,14 +183,7 @@ impl Predicate {
         match self {
             Self::Compare(comparison, operand) => match order::compare(value, operand.value()) {
                 None => *comparison == Comparison::Ne,
-                Some(ordering) => match comparison {
-                    Comparison::Eq => ordering == Ordering::Equal,
-                    Comparison::Ne => ordering != Ordering::Equal,
-                    Comparison::Gt => ordering == Ordering::Greater,
-                    Comparison::Gte => ordering != Ordering::Less,
-                    Comparison::Lt => ordering == Ordering::Less,
-                    Comparison::Lte => ordering != Ordering::Greater,
-                },
+                Some(ordering) => comparison.admits(ordering),
             },
             Self::In(operands) => operands
                 .binary_search_by(|operand| {

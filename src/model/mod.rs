@@ -16,6 +16,7 @@ pub mod reply;
 pub mod runtime;
 pub mod schema;
 pub mod search;
+pub mod time;
 pub mod value;
 
 pub use error::{Code, Error, Result};

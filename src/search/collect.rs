@@ -80,10 +80,18 @@ impl Sort {
     /// The same for two sorts only if a token of one is good for the other.
     pub fn shape(&self) -> u64 {
         let code = |&(by, descends): &(By, bool)| match by {
-            By::Score => 1,
-            By::Number(field, _) | By::Term(field, _) | By::Distance(field, _) => 4 + 4 * field as u64,
-        } + 2 * u64::from(descends);
-        self.0.iter().fold(0, |shape, term| shape.wrapping_mul(8191).wrapping_add(code(term)))
+            By::Score => [0, 0, descends.into()],
+            By::Number(field, fold) | By::Term(field, fold) => {
+                [1 + field as u64, fold as u64, descends.into()]
+            }
+            By::Distance(field, near) => {
+                [1 + field as u64, near.lat.to_bits() ^ near.lon.to_bits().rotate_left(31), descends.into()]
+            }
+        };
+        self.0
+            .iter()
+            .flat_map(code)
+            .fold(0, |shape, code| xxhash_rust::xxh64::xxh64(&code.to_le_bytes(), shape))
     }
 
     fn compare(&self, left: &[SortValue], right: &[SortValue]) -> Ordering {

@@ -69,7 +69,8 @@ pub enum Shape {
         center: Point,
         meters: f64,
     },
-    Polygon(Vec<Point>),
+    /// With its lowest and its highest latitude.
+    Polygon(Vec<Point>, f64, f64),
 }
 
 impl Shape {
@@ -79,7 +80,9 @@ impl Shape {
             let turns = ((corners[at].lon - corners[at - 1].lon) / 360.0 * (1.0 - f64::EPSILON)).round();
             corners[at].lon -= 360.0 * turns;
         }
-        Self::Polygon(corners)
+        let latitudes = || corners.iter().map(|corner| corner.lat);
+        let (south, north) = (latitudes().fold(90.0, f64::min), latitudes().fold(-90.0, f64::max));
+        Self::Polygon(corners, south, north)
     }
 
     pub fn contains(&self, point: Point) -> bool {
@@ -94,7 +97,9 @@ impl Shape {
                 (point.lat - center.lat).abs().to_radians() * EARTH_METERS <= meters + 1.0
                     && center.meters_to(point) <= *meters
             }
-            Self::Polygon(corners) => twins.any(|twin| is_within(corners, twin)),
+            Self::Polygon(corners, south, north) => {
+                (*south..=*north).contains(&point.lat) && twins.any(|twin| is_within(corners, twin))
+            }
         }
     }
 }

@@ -117,18 +117,27 @@ fn spans(analyzer: &Analyzer, text: &str, sought: &[&Selector]) -> Vec<Range<usi
     tokenize(analyzer, text, &mut |token| {
         _ = tokens.insert((token.position, token.term.to_owned()), token.span)
     });
-    for (((position, term), span), selector) in
-        tokens.iter().flat_map(|token| sought.iter().map(move |it| (token, it)))
+    // Each distinct word is tried once, and most words of a long text are not new.
+    let mut by_term = BTreeMap::<&str, Vec<&Selector>>::new();
+    for (_, term) in tokens.keys() {
+        let may_mark = |selector: &&Selector| match selector {
+            Selector::Phrase(phrase) => phrase.first().is_some_and(|first| first.1 == *term),
+            _ => selector.worth(term.as_bytes()).is_some(),
+        };
+        by_term.entry(term).or_insert_with(|| sought.iter().copied().filter(may_mark).collect());
+    }
+    for (((position, _), span), selector) in
+        tokens.iter().flat_map(|token| by_term[&*token.0.1].iter().map(move |it| (token, it)))
     {
         match selector {
-            Selector::Phrase(phrase) if phrase.first().is_some_and(|first| first.1 == *term) => {
+            Selector::Phrase(phrase) => {
                 let all: Option<Vec<_>> = phrase
                     .iter()
                     .map(|(offset, term)| tokens.get(&(position + offset, term.clone())))
                     .collect();
                 marked.extend(all.into_iter().flatten().map(|span| (span.start, span.end)));
             }
-            _ => marked.extend(selector.worth(term.as_bytes()).map(|_| (span.start, span.end))),
+            _ => _ = marked.insert(span.start, span.end),
         }
     }
     let mut spans: Vec<Range<usize>> = Vec::new();

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod analysis;
+mod budget;
 mod collect;
 mod fields;
 mod geo;
@@ -15,4 +16,6 @@ mod request;
 mod run;
 mod searcher;
 
-pub use searcher::Searcher;
+pub use budget::Budget;
+pub use query::{Wild, fits};
+pub use searcher::{Reader, Searcher};

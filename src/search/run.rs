@@ -1,19 +1,17 @@
 //! One search, on an index that has been brought up to its view.
 
-use std::cell::Cell;
-
 use serde::{Deserialize, Serialize};
 
+use super::Budget;
 use super::aggregate::Meter;
 use super::collect::{Collector, Ranked, SortValue};
 use super::index::{Segment, own_field};
 use super::query::Scope;
 use super::request::Request;
-use crate::bail;
 use crate::kv::{CONTINUE, Entries, Snapshot};
 use crate::model::command::RowView;
 use crate::model::pack::{Packer, Writer};
-use crate::model::runtime::{Runtime, boxed};
+use crate::model::runtime::boxed;
 use crate::model::value::{Owned, Value};
 use crate::model::{Error, Result};
 use crate::table::catalog::Table;
@@ -22,35 +20,11 @@ use crate::table::row::Lens;
 use crate::table::view::View;
 use crate::table::{Output, Row, Sink, token};
 
-const SLICE_MILLIS: f64 = 8.0;
-
-/// Lets other work have its turn during a long call, and on a server ends one that takes too long.
-pub struct Budget<'a> {
-    runtime: &'a dyn Runtime,
-    deadline: f64,
-    slice_end: Cell<f64>,
-}
-
-impl<'a> Budget<'a> {
-    pub fn new(runtime: &'a dyn Runtime, millis: Option<f64>) -> Self {
-        let now = runtime.uptime();
-        Self {
-            runtime,
-            deadline: now + millis.unwrap_or(f64::INFINITY),
-            slice_end: Cell::new(now + SLICE_MILLIS),
-        }
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes > 64 << 20 {
+        crate::bail!(LimitExceeded, "the highlights and aggregations would take more than 64 MiB");
     }
-
-    pub async fn spend(&self) -> Result<()> {
-        let now = self.runtime.uptime();
-        if now > self.deadline {
-            bail!(LimitExceeded, "the call ran past the server's time limit");
-        } else if now > self.slice_end.get() {
-            self.runtime.yield_now().await;
-            self.slice_end.set(self.runtime.uptime() + SLICE_MILLIS);
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// Fetches the rows of hits.
@@ -79,7 +53,7 @@ impl<S: Snapshot> Rows<'_, S> {
 #[derive(Serialize, Deserialize)]
 enum Position {
     After(Vec<SortValue>),
-    /// Of a scan: the next segment and row.
+    /// Of a scan: the next segment, and the row among those within reach.
     At(usize, u32),
 }
 
@@ -100,7 +74,7 @@ pub struct Search<'a, S> {
 impl<S: Snapshot> Search<'_, S> {
     /// Gives the hits' rows to `sink`, and the rest of the answer as an object.
     pub async fn run(&self, sink: &mut dyn Sink) -> Result<Owned> {
-        let (request, mut out) = (self.request, Output { tape: Packer::default() });
+        let (request, mut out) = (self.request, Output { tape: Packer::metered(check_size) });
         let shape = request.sort.shape() ^ u64::from(self.rows.table.lineage) << 32;
         let position = request.token.map(|token| token::open(token, shape, "search")).transpose()?;
         out.tape.open_object();
@@ -113,10 +87,14 @@ impl<S: Snapshot> Search<'_, S> {
         if let Some(highlight) = &request.highlight {
             let view = RowView { select: Some(highlight.columns()), ..RowView::default() };
             out.tape.name("highlights").open_array();
-            boxed(self.rows.each(&page.hits, &view, &mut |row| {
-                Ok(out.tape.packed(highlight.of(&request.query, row)?.packed()))
-            }))
-            .await?;
+            for hit in page.hits.chunks(1) {
+                let mut write = |row: &Row<'_>| {
+                    out.tape.packed(highlight.of(&request.query, row)?.packed());
+                    out.tape.end_item()
+                };
+                boxed(self.rows.each(hit, &view, &mut write)).await?;
+                self.budget.spend().await?;
+            }
             out.tape.close_array();
         }
         if request.wants_total {
@@ -165,7 +143,7 @@ impl<S: Snapshot> Search<'_, S> {
         page.hits.drain(..page.hits.len().min(*offset));
         if !aggregations.is_empty() {
             out.tape.name("aggregations").open_object();
-            aggregations.write(partials, &self.rows, out).await?;
+            aggregations.write(partials, &self.rows, out, &meter).await?;
             out.tape.close_object();
         }
         Ok(page)
@@ -180,7 +158,9 @@ impl<S: Snapshot> Search<'_, S> {
         self.request.query.prepare(self.segments, false, self.budget).await?;
         for (place, segment) in self.segments.iter().enumerate().skip(first) {
             let (reach, start) = (&segment.reach, std::mem::take(&mut from));
-            let is_own = |row: u32| row >= start && (row - reach.start) * parts / reach.len() as u32 == part;
+            let is_own = |row: u32| {
+                row - reach.start >= start && (row - reach.start) * parts / reach.len() as u32 == part
+            };
             for hit in Scope::new(segment, place, None)
                 .await?
                 .run(&self.request.query)
@@ -189,7 +169,7 @@ impl<S: Snapshot> Search<'_, S> {
                 .filter(|hit| is_own(hit.document))
             {
                 if page.hits.len() >= self.request.limit.max(1) {
-                    return Ok(Page { next: Some(Position::At(place, hit.document)), ..page });
+                    return Ok(Page { next: Some(Position::At(place, hit.document - reach.start)), ..page });
                 }
                 page.hits.push(Ranked::at(segment.term_at(own_field::KEY, hit.document).await?, 0.0));
             }

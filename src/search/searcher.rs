@@ -6,9 +6,11 @@ use std::rc::Rc;
 
 use tokio::sync::Mutex;
 
+use super::Budget;
 use super::index::{Cache, Deletions, Effort, Postings, Segment, State, Step, own_field};
+use super::query::{Parser, Scope};
 use super::request::{OPTIONS, Request, scan_options};
-use super::run::{Budget, Rows, Search};
+use super::run::{Rows, Search};
 use crate::error;
 use crate::kv::{Snapshot, Store};
 use crate::model::access::Caller;
@@ -53,12 +55,22 @@ pub struct Searcher<S: Store> {
 }
 
 impl<S: Snapshot> Reader<S> {
-    async fn segments<'a>(&'a self, cache: &'a Cache, bounds: Option<Bounds>) -> Result<Vec<Segment<'a, S>>> {
+    /// With the rows that the index has.
+    pub fn view(&self) -> View<S> {
+        self.view.pristine()
+    }
+
+    async fn segments<'a>(
+        &'a self,
+        cache: &'a Cache,
+        bounds: Option<Bounds>,
+        budget: Option<&'a Budget<'a>>,
+    ) -> Result<Vec<Segment<'a, S>>> {
         let mut segments = Vec::with_capacity(self.deletions.len());
         for (summary, deletions) in self.state.segments.iter().zip(&self.deletions) {
             let (data, index, spec) = (&self.view.data, self.index.id, &*self.index.spec);
             let mut segment =
-                Segment { data, cache, index, spec, summary, deletions, reach: 0..summary.rows };
+                Segment { data, cache, index, spec, summary, deletions, budget, reach: 0..summary.rows };
             if let Some(bounds) = &bounds {
                 boxed(segment.confine(&bounds.keys)).await?;
             }
@@ -118,12 +130,41 @@ impl<S: Store> Searcher<S> {
             Request::parse(&reader.index.spec, options)?,
             Budget::new(&*self.engine.runtime, caller.time_limit_millis),
         );
-        let segments = reader.segments(&self.cache, Bounds::of(&reader.table, caller)?).await?;
+        let segments =
+            reader.segments(&self.cache, Bounds::of(&reader.table, caller)?, Some(&budget)).await?;
         let rows = Rows { view: &reader.view, table: &reader.table };
         Search { request: &request, segments: &segments, rows, budget: &budget }.run(sink).await
     }
 
-    async fn reader(&self, table: &str, name: Option<&str>) -> Result<Rc<Reader<S::Snapshot>>> {
+    /// Visits the key and the score of every hit, in no order.
+    pub async fn each_hit(
+        &self,
+        reader: &Reader<S::Snapshot>,
+        query: &Owned,
+        caller: &Caller,
+        budget: &Budget<'_>,
+        visit: &mut dyn FnMut(Vec<u8>, f32) -> Result<()>,
+    ) -> Result<()> {
+        let arguments = Owned::array([query.clone()]);
+        let query =
+            Parser::new(&reader.index.spec).query(parse::arguments(&arguments.0)?.take("the search"))?;
+        let segments = reader.segments(&self.cache, Bounds::of(&reader.table, caller)?, Some(budget)).await?;
+        query.prepare(&segments, true, budget).await?;
+        for (place, segment) in segments.iter().enumerate() {
+            for hit in Scope::new(segment, place, None).await?.run(&query).await?.iter() {
+                visit(segment.term_at(own_field::KEY, hit.document).await?, hit.score)?;
+            }
+            budget.spend().await?;
+        }
+        Ok(())
+    }
+
+    /// For when a snapshot has been compacted away.
+    pub fn forget_readers(&self) {
+        self.readers.take();
+    }
+
+    pub async fn reader(&self, table: &str, name: Option<&str>) -> Result<Rc<Reader<S::Snapshot>>> {
         let view = self.engine.view().await?;
         let (found, version) = (view.catalog.table(table)?, view.data.base().version());
         let known = self.readers.borrow().get(&found.search_index(name)?.id).cloned();
@@ -249,7 +290,7 @@ impl<S: Store> Searcher<S> {
             {
                 let (reader, mut mistyped) =
                     (self.reader(&table.name, Some(&index.spec.name)).await?, BTreeMap::new());
-                for segment in reader.segments(&self.cache, None).await? {
+                for segment in reader.segments(&self.cache, None, None).await? {
                     for field in &index.spec.fields {
                         let Some(lists) = segment.seek(own_field::MISTYPED, field.name.as_bytes()).await?.1
                         else {

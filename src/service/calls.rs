@@ -125,14 +125,21 @@ impl<S: Store> Service<S> {
         let tape = if is_write { Packer::default() } else { Packer::metered(meter(&request.memory)) };
         let (mut output, mut lead) = (Output { tape }, None);
         let reply = match &mut command {
-            Command::Watch { step: WatchStep::Start { table, query }, .. } => {
+            Command::Watch { step, .. } => {
                 let ticket = self.engine.ticket().await?;
-                let Followed { digest, partition, expires_in } =
-                    self.engine.follow(table, query, caller, &mut output).await?;
+                let (Followed { digest, partition, expires_in }, tables) = match step {
+                    WatchStep::Start { table, query } => {
+                        (self.engine.follow(table, query, caller, &mut output).await?, vec![table.clone()])
+                    }
+                    WatchStep::Statement(arguments) => {
+                        self.database.statements.follow(arguments, caller, &mut output).await?
+                    }
+                    _ => bail!(InvalidArgument, "a server has no such call"),
+                };
                 if call.shown == Some(digest) {
                     output.tape.reset();
                 }
-                lead = Some(Lead { ticket, partition, digest, expires_in });
+                lead = Some(Lead { ticket, tables, partition, digest, expires_in });
                 Reply::Done
             }
             Command::Tunnel { step: TunnelStep::Read { wait, .. }, .. } => {

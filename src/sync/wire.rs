@@ -74,6 +74,8 @@ pub struct Answer {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Lead {
     pub ticket: Ticket,
+    /// Those of a live query.
+    pub tables: Vec<String>,
     pub partition: Vec<u8>,
     pub digest: u64,
     pub expires_in: Option<i64>,

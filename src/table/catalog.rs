@@ -134,6 +134,14 @@ impl Table {
         self.key.iter().position(|key| key.name.as_bytes() == column)
     }
 
+    /// The key's, and then those that have been written often enough to be numbered.
+    pub fn known_columns(&self) -> impl Iterator<Item = &[u8]> {
+        self.key
+            .iter()
+            .map(|column| column.name.as_bytes())
+            .chain((0..).map_while(|number| self.dictionary.name(number)))
+    }
+
     pub fn automatic_position(&self) -> Option<usize> {
         self.key.iter().position(|column| column.kind == KeyType::AutoIncrement)
     }

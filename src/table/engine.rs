@@ -29,6 +29,10 @@ use crate::{bail, error};
 /// How often a call starts again because its snapshot was compacted away.
 pub const READ_ATTEMPTS: u32 = 4;
 
+pub(super) fn needs_full() -> crate::model::Error {
+    error!(InvalidArgument, "search and SQL need open from \"tabletide/full\"")
+}
+
 /// A handle: clones share one engine.
 pub struct Engine<S: Store>(Rc<State<S>>);
 
@@ -168,9 +172,7 @@ impl<S: Store> Engine<S> {
                     catalog.listed().flat_map(|table| advice::findings(table, &traffic.of(table).0.borrow()));
                 Ok(Report::Advice(findings.collect()))
             })),
-            Command::Search { .. } | Command::Sql(_) => {
-                boxed(async { bail!(InvalidArgument, "search and SQL need open from \"tabletide/full\"") })
-            }
+            Command::Search { .. } | Command::Sql(_) => boxed(async { Err(needs_full()) }),
             Command::Stats => boxed(self.stats(sink)),
             Command::Compact => boxed(async {
                 self.finish_chores(|| Chores::All).await?;

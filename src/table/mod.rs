@@ -44,17 +44,25 @@ pub use read::needed_for;
 pub use record::{Cell, Column};
 pub use replica::{Backlog, Installed, News, Outgoing};
 pub use row::Row;
-pub use traffic::Usage;
+pub use traffic::{Traffic, Usage};
 pub use tunnel::{Change, ChangeKind};
 pub use watch::Followed;
 
 use crate::model::Result;
+use crate::model::value::Value;
+
+/// Takes a number that always comes with the same name, that name, and the value.
+pub type PutField<'a> = dyn FnMut(usize, &[u8], Value<'_>) + 'a;
 
 /// Takes a command's rows as they are found, so that none is copied on the way.
 pub trait Sink {
     /// `None` stands for a key that has no row.
     fn row(&mut self, row: Option<&Row<'_>>, with_meta: bool) -> Result<()>;
     fn change(&mut self, change: &Change<'_>) -> Result<()>;
+    /// A row that a statement has made. Only a sink for SQL takes one.
+    fn object(&mut self, _fields: &mut dyn FnMut(&mut PutField<'_>)) -> Result<()> {
+        Ok(())
+    }
     /// Drops all that was taken so far: the read starts again.
     fn reset(&mut self);
 }

@@ -137,6 +137,14 @@ impl<W: Writer> Sink for Output<W> {
         self.tape.end_item()
     }
 
+    #[cfg(feature = "full")]
+    fn object(&mut self, fields: &mut dyn FnMut(&mut super::PutField<'_>)) -> Result<()> {
+        self.tape.open_object();
+        fields(&mut |slot, name, value| self.tape.slotted_name(slot, name).value(value));
+        self.tape.close_object();
+        self.tape.end_item()
+    }
+
     fn reset(&mut self) {
         self.tape.reset();
     }

@@ -141,7 +141,7 @@ impl<'a> Row<'a> {
 
     /// The oldest version that is visible: the next thing about this row to expire.
     #[inline(never)]
-    pub(super) fn oldest_version(self) -> i64 {
+    pub fn oldest_version(self) -> i64 {
         self.versions().map(|cell| cell.version).fold(self.record.header.marker, i64::min)
     }
 

@@ -202,6 +202,7 @@ impl<S: Store> Engine<S> {
                 self.watchers.by_id.borrow_mut().insert(id, watcher.clone());
                 watcher
             }
+            WatchStep::Statement(_) => return Err(super::engine::needs_full()),
             WatchStep::Next => self.watchers.by_id.borrow().get(&id).cloned().ok_or_else(stopped)?,
             WatchStep::Stop => {
                 self.watchers

@@ -10,7 +10,8 @@ use super::copy::Copy;
 use super::folder::{Folder, random_key};
 use super::runtime::wall_clock;
 use super::serve::Serve;
-use crate::auth::{AccountKey, DEV_ACCOUNT, DEV_KEY, Terms, parse_time};
+use crate::auth::{AccountKey, DEV_ACCOUNT, DEV_KEY, Terms};
+use crate::model::time::parse_time;
 
 #[derive(Parser)]
 #[command(name = "tabletide", version, about = "A table store that browsers sync with")]

@@ -154,6 +154,7 @@ fn watch_step(arguments: &mut Arguments<'_>) -> Result<WatchStep> {
             table: table_name(arguments)?,
             query: read::query(arguments.take("query"))?.into(),
         },
+        "sql" => WatchStep::Statement(arguments.rest()),
         "next" => WatchStep::Next,
         _ => WatchStep::Stop,
     })

@@ -84,13 +84,25 @@ pub struct Bucket {
     within: Vec<Partial>,
 }
 
-/// Counts the memory that aggregating has taken.
+/// Counts the memory and the work that aggregating has taken.
 #[derive(Default)]
-pub struct Meter(Cell<usize>);
+pub struct Meter {
+    bytes: Cell<usize>,
+    hits: Cell<usize>,
+}
 
 impl Meter {
+    /// Rests after every so many hits, however they are shared out.
+    async fn work<S: Snapshot>(&self, hits: usize, scope: &Scope<'_, S>) -> Result<()> {
+        if self.hits.replace(self.hits.get() + hits + 1) < 1 << 14 {
+            return Ok(());
+        }
+        self.hits.take();
+        scope.rest().await
+    }
+
     fn add(&self, bytes: usize) -> Result<()> {
-        if self.0.replace(self.0.get() + bytes) > MOST_BYTES {
+        if self.bytes.replace(self.bytes.get() + bytes) > MOST_BYTES {
             bail!(LimitExceeded, "the aggregations would take more than 64 MiB; there are too many groups");
         }
         Ok(())
@@ -153,6 +165,7 @@ impl Aggregation<'_> {
             Self::TopRows(sort, wanted, _) => {
                 for (partial, hits) in shares {
                     let Partial::Rows(best) = partial else { continue };
+                    meter.work(hits.len(), scope).await?;
                     let before = best.len();
                     Collector { sort, wanted: *wanted, after: None, collapse: None }
                         .collect(scope.segment, hits, best)
@@ -169,6 +182,7 @@ impl Aggregation<'_> {
             scope.segment.each_term(field.id, &mut |_, term| hashes.push(xxh64(term, 0))).await?;
         }
         for (partial, hits) in shares {
+            meter.work(hits.len(), scope).await?;
             let values = hits.iter().flat_map(|hit| column.values(hit.document));
             match (partial, self) {
                 (Partial::Summary(summary), Self::Count(_)) => {
@@ -218,6 +232,7 @@ impl Groups<'_> {
         let dealer = self.by.dealer(scope).await?;
         for (partial, hits) in shares {
             let Partial::Buckets(buckets) = partial else { continue };
+            meter.work(hits.len(), scope).await?;
             let (mut taken, mut keys) = (Vec::new(), Vec::new());
             for (code, hits) in dealer.deal(hits) {
                 let key = self.by.key(scope.segment, code).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::group::{Grouping, Key, number_of};
-use super::{Aggregation, Aggregations, Bucket, Criterion, Groups, Partial, Statistic};
+use super::{Aggregation, Aggregations, BUCKET_BYTES, Bucket, Criterion, Groups, Meter, Partial, Statistic};
 use crate::kv::Snapshot;
 use crate::model::Result;
 use crate::model::order::{self, sortable_bits};
@@ -45,13 +45,14 @@ impl Aggregations<'_> {
         partials: Vec<Partial>,
         rows: &'w Rows<'_, S>,
         out: &'w mut Output<Packer>,
+        meter: &'w Meter,
     ) -> Task<'w, Result<()>> {
         boxed(async move {
             for ((name, aggregation), partial) in self.0.iter().zip(partials) {
                 let tape = out.tape.name(name);
                 match (aggregation, partial) {
                     (Aggregation::Groups(groups), Partial::Buckets(buckets)) => {
-                        groups.write(buckets, rows, out).await?
+                        groups.write(buckets, rows, out, meter).await?
                     }
                     (Aggregation::Percentiles(field, percents), Partial::Quantiles(quantiles)) => tape
                         .list(quantiles.at(percents), |tape, number| write_number(field.kind, number, tape)),
@@ -78,7 +79,11 @@ impl Groups<'_> {
         mut buckets: BTreeMap<Key, Bucket>,
         rows: &Rows<'_, S>,
         out: &mut Output<Packer>,
+        meter: &Meter,
     ) -> Result<()> {
+        meter.add(
+            self.by.fixed_count().saturating_sub(buckets.len()) * BUCKET_BYTES * (1 + self.within.0.len()),
+        )?;
         for code in 0..self.by.fixed_count() as u64 {
             buckets
                 .entry(Key::Code(code))
@@ -106,8 +111,9 @@ impl Groups<'_> {
             out.tape.open_object();
             self.write_key(&key, &mut out.tape);
             out.tape.name("count").number(bucket.count as i64);
-            self.within.write(bucket.within, rows, out).await?;
+            self.within.write(bucket.within, rows, out, meter).await?;
             out.tape.close_object();
+            out.tape.end_item()?;
         }
         out.tape.close_array();
         Ok(())

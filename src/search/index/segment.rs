@@ -81,6 +81,7 @@ pub struct Segment<'a, S> {
     pub deletions: &'a Deletions,
     /// The rows that the caller reaches.
     pub reach: Range<u32>,
+    pub budget: Option<&'a crate::search::Budget<'a>>,
 }
 
 impl<S: Snapshot> Segment<'_, S> {

@@ -219,6 +219,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
         if self.is_worth_keeping {
             let most = if effort == Effort::Hurried { ROWS_MERGED_IN_A_HURRY } else { MOST_ROWS };
             for at in self.to_merge(keys.len(), most).into_iter().rev() {
+                self.is_complete &= effort == Effort::Hurried;
                 let (summary, deleted) = (self.state.segments.remove(at), deletions.remove(at));
                 let mut add =
                     |row, key: &[u8]| (!deleted.has(row)).then(|| keys.push(key, None)).unwrap_or_default();
@@ -238,6 +239,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
             spec: &self.index.spec,
             summary,
             deletions,
+            budget: None,
             reach: 0..summary.rows,
         }
     }
@@ -282,6 +284,34 @@ impl<'a, S: Snapshot> Step<'a, S> {
     /// The segments whose rows go into the next, beside `fresh` others. It takes those that are mostly
     /// deleted, and any that is no larger than what it has so far, so a row is merged a few times only.
     fn to_merge(&self, fresh: usize, most: usize) -> BTreeSet<usize> {
+        let chosen = self.no_larger_than(fresh, most);
+        if fresh > 0 || !chosen.is_empty() {
+            return chosen;
+        }
+        // With nothing fresh, segments of about one size merge with each other.
+        let sizes = BTreeSet::from_iter(self.state.segments.iter().map(|it| (it.rows - it.deleted) as usize));
+        sizes
+            .into_iter()
+            .map(|size| self.alike(size, most))
+            .find(|chosen| chosen.len() > 1)
+            .unwrap_or_default()
+    }
+
+    fn no_larger_than(&self, fresh: usize, most: usize) -> BTreeSet<usize> {
+        self.choose(fresh, most, &|live, deleted, rows| live <= rows || live < deleted)
+    }
+
+    fn alike(&self, size: usize, most: usize) -> BTreeSet<usize> {
+        self.choose(0, most, &|live, _, rows| live >= size && live <= rows.max(2 * size))
+    }
+
+    /// Smallest first. `is_wanted` takes a segment's live and deleted rows, and the rows so far.
+    fn choose(
+        &self,
+        fresh: usize,
+        most: usize,
+        is_wanted: &dyn Fn(usize, usize, usize) -> bool,
+    ) -> BTreeSet<usize> {
         let segments = &self.state.segments;
         let by_size: BTreeSet<_> =
             segments.iter().enumerate().map(|(at, it)| ((it.rows - it.deleted) as usize, at)).collect();
@@ -290,7 +320,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
             let own_bytes = segments[at].bytes * live as u64 / u64::from(segments[at].rows);
             let fits =
                 rows + live <= most && bytes + own_bytes <= MOST_BYTES * most as u64 / MOST_ROWS as u64;
-            if live == 0 || fits && (live <= rows || live < segments[at].deleted as usize) {
+            if live == 0 || fits && is_wanted(live, segments[at].deleted as usize, rows) {
                 (rows, bytes) = (rows + live, bytes + own_bytes);
                 chosen.insert(at);
             }

@@ -50,7 +50,7 @@ impl Tally {
     pub fn add_list(&mut self, hits: impl Iterator<Item = Hit>) {
         self.lists += 1;
         if self.lists > 1 && self.many.is_empty() && 16 * self.expected.max(self.few.len()) > self.documents {
-            self.many = vec![(0.0, 0.0, 0); self.documents];
+            self.many = vec![(0.0, f32::MIN, 0); self.documents];
             std::mem::take(&mut self.few).into_iter().for_each(|hit| self.count(hit));
         }
         if self.many.is_empty() { self.few.extend(hits) } else { hits.for_each(|hit| self.count(hit)) }
@@ -69,19 +69,25 @@ impl Tally {
             return self.few;
         }
         let hit = |document, (sum, best, lists): (f32, f32, u32)| {
-            let score = if share == 1.0 { sum } else { best + share * (sum - best) };
+            let score = if share == 1.0 { finite(sum) } else { finite(best + share * finite(sum - best)) };
             (lists as usize >= least).then_some(Hit { document, score })
         };
         self.few.sort_by_key(|hit| hit.document);
         let sum_up = |same: &[Hit]| {
             hit(
                 same[0].document,
-                same.iter().fold((0.0, 0.0, 0), |all, it| (all.0 + it.score, it.score.max(all.1), all.2 + 1)),
+                same.iter()
+                    .fold((0.0, f32::MIN, 0), |all, it| (all.0 + it.score, it.score.max(all.1), all.2 + 1)),
             )
         };
         let few = self.few.chunk_by(|left, right| left.document == right.document).filter_map(sum_up);
         few.chain((0..).zip(self.many).filter_map(|(document, sums)| hit(document, sums))).collect()
     }
+}
+
+#[inline(always)]
+fn finite(score: f32) -> f32 {
+    score.clamp(f32::MIN, f32::MAX)
 }
 
 /// Keeps those of `hits` for which `keep` says so, given their score in `other` if they are there.
@@ -133,11 +139,19 @@ impl<'a, S: Snapshot> Scope<'a, S> {
                 Kind::Terms(terms) => self.terms(terms).await?,
                 _ => boxed(self.run_other(query)).await?,
             };
-            if query.weight != 1.0 {
-                hits.iter_mut().for_each(|hit| hit.score = (hit.score * query.weight).min(f32::MAX));
+            if query.weight != 1.0 || !matches!(query.kind, Kind::Terms(_)) {
+                hits.iter_mut().for_each(|hit| hit.score = finite(finite(hit.score) * query.weight));
             }
-            Ok(hits)
+            self.rest().await.map(|()| hits)
         })
+    }
+
+    /// Between two steps, each of which may visit every document.
+    pub async fn rest(&self) -> Result<()> {
+        match self.segment.budget {
+            Some(budget) => budget.spend().await,
+            None => Ok(()),
+        }
     }
 
     async fn run_other(&self, query: &Query) -> Result<Vec<Hit>> {

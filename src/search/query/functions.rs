@@ -131,9 +131,10 @@ impl Function {
             [None, Some(input), None] => {
                 decay(parser, input.options(&["field", "curve", "origin", "scale", "offset", "decay"])?)?
             }
-            [None, None, Some(input)] => {
-                Source::Random(input.options(&["seed"])?.required("seed").count(0)? as u64)
-            }
+            [None, None, Some(input)] => Source::Random(
+                input.options(&["seed"])?.required("seed").integer(0..=crate::model::limits::SAFE_INTEGER)?
+                    as u64,
+            ),
             _ => bail!(InvalidArgument, "a function has at most one of fieldValue, decay and random"),
         };
         Ok(Self {
@@ -157,7 +158,7 @@ fn decay(parser: &Parser<'_>, options: Options<'_>) -> Result<Source> {
         origin: if *field.kind == FieldKind::GeoPoint {
             Origin::Place(Point::parse(origin)?)
         } else {
-            Origin::Number(field.number(origin)?)
+            Origin::Number(field.number(origin).or_else(|error| origin.number().or(Err(error)))?)
         },
         offset: options.parse("offset", Input::amount)?.unwrap_or(0.0),
         scale,

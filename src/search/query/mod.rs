@@ -15,7 +15,7 @@ use std::cell::{Cell, RefCell};
 
 pub use self::evaluate::{Hit, Scope};
 pub use self::parse::Parser;
-pub use self::text::Selector;
+pub use self::text::{Selector, Wild, fits};
 use super::geo::Shape;
 use crate::model::search::Metric;
 

@@ -9,7 +9,7 @@ use super::text::{Fuzzy, LONGEST_FUZZY};
 use super::{Bool, Fold, Kind, Nearest, Query, Selector, TermQuery};
 use crate::model::error::quoted;
 use crate::model::parse::{Input, Options};
-use crate::model::search::{FieldKind, SearchSpec};
+use crate::model::search::{Analyzer, FieldKind, SearchSpec};
 use crate::model::{Result, limits, order};
 use crate::search::analysis::{self, Phrase};
 use crate::search::fields::{self, Named, sole_entry};
@@ -244,19 +244,32 @@ impl<'a> Parser<'a> {
             (text(options.required("text"))?, options.parse("minimumShouldMatch", |least| least.count(1))?);
         let mut by_word = std::collections::BTreeMap::<String, Vec<Query>>::new();
         let mut wholes = Vec::new();
+        let enough = |words: usize| if needs_all { words } else { least.unwrap_or(1) };
+        let is_alone = fields.len() == 1;
+        if fields.len() > limits::SEARCH_FIELDS {
+            bail!(LimitExceeded, "match takes at most 1,000 fields");
+        }
         for &field in &fields {
             let FieldKind::Text(analyzer) = field.kind else {
+                self.count_clause()?;
                 wholes.push(self.selecting(field, Selector::Exactly(given.into()))?);
                 continue;
             };
-            let mut seen = BTreeSet::new();
-            for (word, phrase) in
-                analysis::clauses(analyzer, given).into_iter().filter(|it| seen.insert(it.1.clone()))
-            {
+            let (mut seen, mut clauses) = (BTreeSet::new(), analysis::clauses(analyzer, given));
+            clauses.retain(|(word, phrase)| seen.insert((phrase.clone(), (!is_alone).then(|| word.clone()))));
+            if let Analyzer::Split(_) = analyzer {
+                // Its pieces are not the other fields' words.
+                let pieces: Vec<_> =
+                    clauses.into_iter().map(|it| self.phrase(field, it.1)).collect::<Result<_>>()?;
+                let least = enough(pieces.len());
+                wholes.push(any_of(pieces, least).into());
+                continue;
+            }
+            for (word, phrase) in clauses {
                 by_word.entry(word).or_default().push(self.phrase(field, phrase)?);
             }
         }
-        let least = if needs_all { by_word.len() } else { least.unwrap_or(1) };
+        let least = enough(by_word.len());
         wholes.push(
             any_of(by_word.into_values().map(|fields| any_of(fields, 1).into()).collect(), least).into(),
         );

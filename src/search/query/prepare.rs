@@ -6,8 +6,8 @@ use super::{Kind, Query, Scope, Statistics, TermQuery};
 use crate::kv::Snapshot;
 use crate::model::Result;
 use crate::model::runtime::{Task, boxed};
+use crate::search::Budget;
 use crate::search::index::Segment;
-use crate::search::run::Budget;
 
 /// The hits that are kept from preparing. More are found again.
 const KEPT_HITS: usize = 256 << 10;

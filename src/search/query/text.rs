@@ -94,7 +94,7 @@ impl Selector {
 }
 
 /// Goes back to the last `*` only, so it takes at most the product of the lengths.
-fn fits(pattern: &[Wild], text: &str) -> bool {
+pub fn fits(pattern: &[Wild], text: &str) -> bool {
     let (mut at, mut rest, mut retry) = (0, text.chars(), None);
     loop {
         let mut ahead = rest.clone();

@@ -6,8 +6,8 @@ use super::{Hit, Nearest, Scope};
 use crate::kv::Snapshot;
 use crate::model::search::Metric;
 use crate::model::{Result, order};
+use crate::search::Budget;
 use crate::search::index::{Segment, own_field};
-use crate::search::run::Budget;
 
 const BYTES_AT_ONCE: usize = 1 << 20;
 const LANES: usize = 8;

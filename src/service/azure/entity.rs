@@ -180,7 +180,7 @@ fn write_value(raw: &RawValue, kind: Option<&str>, out: &mut Packer) -> Result<(
         }
         _ => return Err(invalid(format_args!("there is no type {}", quoted(kind)))),
     };
-    let is_too_early = kind == "Edm.DateTime" && crate::auth::parse_instant(text).is_some();
+    let is_too_early = kind == "Edm.DateTime" && crate::model::time::parse_instant(text).is_some();
     let unfit = || {
         fault(
             if is_too_early { "OutOfRangeInput" } else { "InvalidInput" },

@@ -5,9 +5,9 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::fault::invalid;
-use crate::auth::parse_instant;
 use crate::model::Result;
 use crate::model::reply::Revision;
+use crate::model::time::{parse_date, parse_instant};
 use crate::model::value::Value;
 
 /// The years 1601 to 9999, in milliseconds since 1970.
@@ -16,9 +16,7 @@ const DAY_MILLIS: i64 = 86_400_000;
 
 /// With no zone, the time is in UTC.
 pub fn parse(text: &str) -> Option<Value<'static>> {
-    let ticks = parse_instant(text)?.div_euclid(100);
-    let millis = ticks.div_euclid(10_000) as i64;
-    MILLIS.contains(&millis).then_some(Value::Date { millis, ticks: ticks.rem_euclid(10_000) as u16 })
+    parse_date(text).filter(|date| matches!(date, Value::Date { millis, .. } if MILLIS.contains(millis)))
 }
 
 /// With all seven digits of the fraction.

@@ -28,7 +28,6 @@ pub struct Live {
 }
 
 struct Watch {
-    table: String,
     request: Bytes,
     /// Of the last run, with the time at which one of its rows expires.
     lead: RefCell<(Lead, Option<i64>)>,
@@ -68,10 +67,9 @@ impl Remote {
         let stopped = || error!(Closed, "the live query has been stopped");
         let id = arguments.take("the id").integer(0..=limits::SAFE_INTEGER)?;
         let watch = match arguments.take("the step").str()? {
-            "start" => {
-                let (table, (lead, is_stopped, wake)) =
-                    (arguments.take("the table's name").string()?, Default::default());
-                let watch = Rc::new(Watch { table, request: request.clone(), lead, is_stopped, wake });
+            "start" | "sql" => {
+                let (lead, is_stopped, wake) = Default::default();
+                let watch = Rc::new(Watch { request: request.clone(), lead, is_stopped, wake });
                 self.live.watches.borrow_mut().insert(id, watch.clone());
                 return Ok(self.run_watch(&watch, None).await?.unwrap_or_default());
             }
@@ -116,12 +114,16 @@ impl Remote {
     /// Gives `false` if waiting failed.
     async fn await_change(&self, watch: &Watch) -> bool {
         let expiry = watch.lead.borrow().1;
-        let Some(subscription) = self.subscribe(&watch.table, &watch.lead.borrow().0, &watch.wake) else {
-            return false;
+        let subscribe = |lead: &Lead| {
+            lead.tables
+                .iter()
+                .map(|table| self.subscribe(table, lead, &watch.wake))
+                .collect::<Option<Vec<_>>>()
         };
+        let Some(subscriptions) = subscribe(&watch.lead.borrow().0) else { return false };
         loop {
             let left = expiry.map(|expiry| (expiry - self.now()) as f64);
-            match (subscription.outcome(), left) {
+            match (subscriptions.iter().find_map(Subscription::outcome), left) {
                 (Some(outcome), _) => return outcome.is_ok(),
                 _ if watch.is_stopped.get() || left.is_some_and(|left| left <= 0.0) => return true,
                 (_, Some(left)) => {

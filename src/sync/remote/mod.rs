@@ -47,6 +47,14 @@ const READS: [&str; 20] = [
     "compact",
 ];
 
+/// Any other statement keeps its place among the writes.
+fn is_select(mut arguments: Arguments<'_>) -> bool {
+    arguments
+        .take("")
+        .str()
+        .is_ok_and(|text| text.trim_start().get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("select")))
+}
+
 pub struct Remote {
     link: Rc<Link>,
     wallet: Wallet,
@@ -98,7 +106,7 @@ impl Remote {
         let _running = self.running.try_read();
         if method == "readTunnel" {
             return self.read_tunnel(arguments, &request).await;
-        } else if READS.contains(&method) {
+        } else if READS.contains(&method) || method == "sql" && is_select(arguments) {
             return self.send(false, request.clone(), None).await;
         }
         let turn = self.turn.lock().await;

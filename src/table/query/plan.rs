@@ -69,12 +69,16 @@ impl<'a> Planner<'a> {
         self.candidate(None).narrowed
     }
 
+    /// By the table's own keys if there is no index, or if it may lack rows of the query.
+    pub fn through(&self, index: Option<&'a Index>) -> Plan<'a> {
+        self.plan(self.candidate(index.filter(|index| self.can_use(index))))
+    }
+
     pub fn best(&self) -> Result<Plan<'a>> {
-        let mut best = self.candidate(None);
         if let Some(name) = &self.query.index {
-            let named = Some(self.table.index(name)?).filter(|index| self.can_use(index));
-            return Ok(self.plan(named.map_or(best, |index| self.candidate(Some(index)))));
+            return Ok(self.through(Some(self.table.index(name)?)));
         }
+        let mut best = self.candidate(None);
         if best.narrowed.fixed < self.table.key.len() {
             for index in self
                 .table

@@ -7,6 +7,7 @@ use super::Applied;
 use crate::error;
 use crate::kv::Store;
 use crate::model::Result;
+use crate::model::access::Caller;
 use crate::model::command::{Operation, SchemaChange, Write, WriteKind};
 use crate::model::filter::Filter;
 use crate::model::reply::Reply;
@@ -16,7 +17,10 @@ use crate::table::engine::Engine;
 use crate::table::transaction::Transaction;
 use crate::table::view::View;
 
-type Work<S> = dyn for<'a> Fn(&'a mut View<S>) -> Task<'a, Result<()>>;
+type Work<S> = dyn for<'a> Fn(&'a mut View<S>) -> Task<'a, Result<Reply>>;
+
+/// What a statement will write is not known beforehand. This lets 256 share a commit.
+const STATEMENT_WEIGHT: usize = 4096;
 
 pub enum Job<S> {
     Write(Write),
@@ -69,6 +73,20 @@ impl<S> Job<S> {
 }
 
 impl<S: Store> Engine<S> {
+    /// Like [`Self::transact`], for a caller's write that takes effect once and answers with a count.
+    pub fn write_counted(
+        &self,
+        caller: &Caller,
+        work: impl AsyncFn(&mut View<S::Snapshot>) -> Result<u64> + 'static,
+    ) -> impl Future<Output = Result<Reply>> {
+        let shared = Rc::new(work);
+        let work: Box<Work<S::Snapshot>> = Box::new(move |view| {
+            let own = shared.clone();
+            boxed(async move { own(view).await.map(Reply::Count) })
+        });
+        self.submit_as(Job::Other { weight: Some(STATEMENT_WEIGHT), work }, caller.clone())
+    }
+
     /// Commits what `work` stages, in its turn. It runs again if another tab commits first. With a
     /// `weight`, in bytes, it may share its commit and so see what others have staged.
     pub(crate) async fn transact<T: 'static>(
@@ -80,7 +98,9 @@ impl<S: Store> Engine<S> {
         let own = shared.clone();
         let work: Box<Work<S::Snapshot>> = Box::new(move |view| {
             let own = own.clone();
-            boxed(async move { own.0(view).await.map(|outcome| own.1.set(Some(outcome))) })
+            boxed(
+                async move { own.0(view).await.map(|outcome| own.1.set(Some(outcome))).map(|()| Reply::Done) },
+            )
         });
         self.submit(Job::Other { weight, work }).await?;
         shared.1.take().ok_or_else(|| error!(OutcomeUnknown, "the engine lost an answer"))

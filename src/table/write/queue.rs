@@ -246,7 +246,7 @@ impl<S: Store> Engine<S> {
                 if is_finished { Reply::Count(deleted + count) } else { Reply::Unfinished(deleted + count) }
             }
             Job::Chores(chores) => Reply::Count(boxed(view.do_chore(chores)).await?.into()),
-            Job::Other { work, .. } => work(view).await.map(|()| Reply::Done)?,
+            Job::Other { work, .. } => work(view).await?,
         }))
     }
 

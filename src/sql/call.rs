@@ -1,0 +1,62 @@
+//! One call's statement, and what a token has to allow for it.
+
+use super::syntax::{self, ChangeKind, Statement};
+use crate::bail;
+use crate::model::access::Rights;
+use crate::model::value::Owned;
+use crate::model::{Result, parse};
+
+const LONGEST_TEXT: usize = 1 << 20;
+
+pub struct Call {
+    pub(super) text: String,
+    pub(super) statement: Statement,
+    /// Those whose rows it reads.
+    pub tables: Vec<String>,
+}
+
+/// Besides the right to read [`Call::tables`].
+pub enum Need<'a> {
+    Nothing,
+    ListTables,
+    Write(&'a str, Rights),
+}
+
+impl Call {
+    /// `arguments` are the text and the parameters.
+    pub fn parse(arguments: &Owned) -> Result<Self> {
+        let mut arguments = parse::arguments(&arguments.0)?;
+        let (text, parameters) =
+            (arguments.take("the statement").string()?, arguments.take("the parameters"));
+        if text.len() > LONGEST_TEXT {
+            bail!(LimitExceeded, "a statement takes at most 1 MiB; pass long values as parameters");
+        }
+        let checked = |parameter: parse::Input<'_>| {
+            Ok(parameter.owned()).and_then(|it| it.packed().check_storable().map(|()| it))
+        };
+        let parameters = if parameters.is_absent() { Vec::new() } else { parameters.list(checked)? };
+        let (statement, mut tables) = syntax::parse(&text, parameters)?;
+        if let Statement::Describe(table) | Statement::ShowIndexes(table) = &statement {
+            tables.push(table.clone());
+        }
+        tables.sort_unstable();
+        tables.dedup();
+        Ok(Self { text, statement, tables })
+    }
+
+    pub fn need(&self) -> Need<'_> {
+        match &self.statement {
+            Statement::ShowTables => Need::ListTables,
+            Statement::Change(change) => Need::Write(
+                &change.table,
+                Rights::of(match change.kind {
+                    ChangeKind::Insert { replaces: true, .. } => "au",
+                    ChangeKind::Insert { .. } => "a",
+                    ChangeKind::Update(_) => "u",
+                    ChangeKind::Delete => "d",
+                }),
+            ),
+            _ => Need::Nothing,
+        }
+    }
+}

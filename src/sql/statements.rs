@@ -1,0 +1,203 @@
+//! Runs statements on an engine.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::call::Call;
+use super::change::Operations;
+use super::inspect::{self, Explanation};
+use super::output::Objects;
+use super::plan::{Planner, Program, Search};
+use super::run::{Memory, Run};
+use super::syntax::{Select, Statement};
+use super::watch::Watches;
+use crate::error;
+use crate::kv::Store;
+use crate::model::access::Caller;
+use crate::model::reply::Reply;
+use crate::model::runtime::boxed;
+use crate::model::value::Owned;
+use crate::model::{Code, Result};
+use crate::search::{Budget, Reader, Searcher};
+use crate::table::view::View;
+use crate::table::{Engine, READ_ATTEMPTS, Sink};
+
+pub struct Statements<S: Store> {
+    pub(super) engine: Engine<S>,
+    searcher: Rc<Searcher<S>>,
+    /// What all running statements hold.
+    memory: Rc<Cell<usize>>,
+    pub(super) watches: Watches,
+}
+
+/// What a watch needs to know of a run.
+pub(super) struct Seen {
+    pub digest: u64,
+    pub expires_in: Option<i64>,
+}
+
+impl<S: Store> Statements<S> {
+    pub fn new(engine: Engine<S>, searcher: Rc<Searcher<S>>) -> Self {
+        Self { engine, searcher, memory: Rc::default(), watches: Watches::default() }
+    }
+
+    /// A change takes its place among the writes when this is first polled.
+    pub async fn execute(&self, arguments: &Owned, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
+        let (_running, call) = (self.engine.enter()?, Call::parse(arguments)?);
+        match &call.statement {
+            Statement::Select(select) => {
+                self.select(&call, select, caller, sink, false).await.map(|_| Reply::Done)
+            }
+            Statement::Change(_) => boxed(self.change(call, caller)).await,
+            _ => boxed(self.inspect(&call, caller)).await.map(Reply::Values),
+        }
+    }
+
+    async fn inspect(&self, call: &Call, caller: &Caller) -> Result<Vec<Owned>> {
+        let (View { catalog, now, .. }, is_confined) = (self.engine.view().await?, caller.reach.is_some());
+        Ok(match &call.statement {
+            Statement::Describe(table) => inspect::columns(&*catalog.table(table)?, is_confined),
+            Statement::ShowIndexes(table) => inspect::indexes(&*catalog.table(table)?),
+            Statement::Explain(select) => {
+                let mut planner = Planner::new(&call.text, &catalog, now, is_confined);
+                let program = planner.program(select)?;
+                let mut explanation = Explanation { searches: &planner.searches, lines: Vec::new() };
+                explanation.program(&program, 0).map(|()| explanation.lines)?
+            }
+            _ => inspect::tables(&catalog),
+        })
+    }
+
+    /// Reads and writes in one commit, so no other write comes between.
+    async fn change(&self, call: Call, caller: &Caller) -> Result<Reply> {
+        let (engine, shared, own) = (self.engine.clone(), self.memory.clone(), caller.clone());
+        let work = async move |view: &mut View<S::Snapshot>| {
+            let Statement::Change(change) = &call.statement else { return Ok(0) };
+            let table = view.catalog.table(&change.table)?;
+            view.confine(&table, &own)?;
+            let plan = change
+                .plan(&table, &mut Planner::new(&call.text, &view.catalog, view.now, own.reach.is_some()))?;
+            let (memory, budget) = (
+                Memory { own: Cell::new(0), shared: &shared },
+                Budget::new(&*engine.runtime, own.time_limit_millis),
+            );
+            let mut operations =
+                Operations::new(change, table.clone(), &plan, memory.lease("what is to be written"));
+            let run = Run {
+                view,
+                traffic: &engine.traffic,
+                budget: &budget,
+                memory: &memory,
+                scores: &[],
+                expiry: None,
+                rows: Cell::new(0),
+            };
+            run.program(&plan.1, &[], &mut operations).await?;
+            let count = operations.all.len() as u64;
+            if count > 0 {
+                let applied = view.write_all(&table, operations.all.clone()).await?;
+                engine.traffic.of(&table).wrote(&operations.all, &applied, None);
+            }
+            Ok(count)
+        };
+        self.engine.write_counted(caller, work).await
+    }
+
+    pub(super) async fn select(
+        &self,
+        call: &Call,
+        select: &Select,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+        is_watched: bool,
+    ) -> Result<Seen> {
+        let mut attempts = 0;
+        loop {
+            match self.select_once(call, select, caller, sink, is_watched).await {
+                Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => attempts += 1,
+                seen => return seen,
+            }
+            self.searcher.forget_readers();
+            sink.reset();
+        }
+    }
+
+    async fn select_once(
+        &self,
+        call: &Call,
+        select: &Select,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+        is_watched: bool,
+    ) -> Result<Seen> {
+        let plan = |view: &View<S::Snapshot>| -> Result<(Program, Vec<Search>)> {
+            let mut planner = Planner::new(&call.text, &view.catalog, view.now, caller.reach.is_some());
+            Ok((planner.program(select)?, planner.searches))
+        };
+        let (memory, budget) = (
+            Memory { own: Cell::new(0), shared: &self.memory },
+            Budget::new(&*self.engine.runtime, caller.time_limit_millis),
+        );
+        let (mut view, mut scores, mut lease) =
+            (self.engine.view().await?, Vec::new(), memory.lease("a search"));
+        let (mut program, searches) = plan(&view)?;
+        if !searches.is_empty() {
+            // The rows must be read as of the same write as the indexes, which may be a later one.
+            let readers = boxed(self.readers(&searches)).await?;
+            view = readers[0].view();
+            let (again, same_searches) = plan(&view)?;
+            program = Some(again).filter(|_| same_searches == searches).ok_or_else(unsettled)?;
+            for (search, reader) in searches.iter().zip(&readers) {
+                let mut hits = HashMap::new();
+                let mut add =
+                    |key: Vec<u8>, score| lease.grow(key.len() + 64).map(|()| _ = hits.insert(key, score));
+                boxed(self.searcher.each_hit(reader, &search.query, caller, &budget, &mut add)).await?;
+                scores.push(hits);
+            }
+        }
+        // A token that has a range is for one table.
+        if let Some(table) = call.tables.first().filter(|_| caller.reach.is_some()) {
+            view.confine(&*view.catalog.table(table)?, caller)?;
+        }
+        let expiry = is_watched.then_some(Cell::new(i64::MAX));
+        let run = Run {
+            view: &view,
+            traffic: &self.engine.traffic,
+            budget: &budget,
+            memory: &memory,
+            scores: &scores,
+            expiry,
+            rows: Cell::new(0),
+        };
+        let mut objects = Objects::new(&program.columns, sink, is_watched);
+        run.program(&program, &[], &mut objects).await?;
+        let expiry = run.expiry.map(Cell::into_inner).filter(|&expiry| expiry < i64::MAX);
+        Ok(Seen { digest: objects.digest.unwrap_or(0), expires_in: expiry.map(|expiry| expiry - view.now) })
+    }
+
+    async fn readers(&self, searches: &[Search]) -> Result<Vec<Rc<Reader<S::Snapshot>>>> {
+        let mut readers: Vec<Rc<Reader<S::Snapshot>>> = Vec::new();
+        for search in searches {
+            let earlier = searches
+                .iter()
+                .position(|it| (&it.table, &it.index) == (&search.table, &search.index))
+                .and_then(|at| readers.get(at));
+            readers.push(match earlier {
+                Some(reader) => reader.clone(),
+                None => self.searcher.reader(&search.table, Some(&search.index)).await?,
+            });
+        }
+        let last_write = readers[0].view().clock.change;
+        if readers.iter().all(|reader| reader.view().clock.change == last_write) {
+            Ok(readers)
+        } else {
+            Err(unsettled())
+        }
+    }
+}
+
+fn unsettled() -> crate::model::Error {
+    error!(Busy, "writes kept coming between the statement's searches")
+}
