@@ -13,6 +13,15 @@ pub struct SearchSpec {
     pub source: Owned,
 }
 
+impl SearchSpec {
+    /// The fields whose values are in this column of the row.
+    pub fn readers_of(&self, column: &[u8]) -> impl Iterator<Item = usize> {
+        (0..self.fields.len()).filter(move |&id| {
+            self.fields[id].scope.is_none() && self.fields[id].path[0].as_bytes() == column
+        })
+    }
+}
+
 /// The order of the fields does not make it another index.
 impl PartialEq for SearchSpec {
     fn eq(&self, other: &Self) -> bool {

@@ -25,7 +25,7 @@ pub struct Token<'a> {
 pub type Phrase = Vec<(u32, String)>;
 
 /// Scripts that put no spaces between words. Each of their letters is a term.
-fn stands_alone(letter: char) -> bool {
+pub fn stands_alone(letter: char) -> bool {
     matches!(letter, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{30ff}'
         | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9d}' | '\u{20000}'..='\u{3ffff}')
 }

@@ -113,31 +113,34 @@ impl<'a> Highlight<'a> {
 
 /// In order, and joined where they touch.
 fn spans(analyzer: &Analyzer, text: &str, sought: &[&Selector]) -> Vec<Range<usize>> {
-    let (mut tokens, mut marked) = (BTreeMap::new(), BTreeMap::new());
-    tokenize(analyzer, text, &mut |token| {
-        _ = tokens.insert((token.position, token.term.to_owned()), token.span)
-    });
-    // Each distinct word is tried once, and most words of a long text are not new.
-    let mut by_term = BTreeMap::<&str, Vec<&Selector>>::new();
-    for (_, term) in tokens.keys() {
-        let may_mark = |selector: &&Selector| match selector {
-            Selector::Phrase(phrase) => phrase.first().is_some_and(|first| first.1 == *term),
-            _ => selector.worth(term.as_bytes()).is_some(),
-        };
-        by_term.entry(term).or_insert_with(|| sought.iter().copied().filter(may_mark).collect());
-    }
-    for (((position, _), span), selector) in
-        tokens.iter().flat_map(|token| by_term[&*token.0.1].iter().map(move |it| (token, it)))
-    {
+    let (mut words, mut phrases, mut patterns) = (HashSet::new(), Vec::new(), Vec::new());
+    for &selector in sought {
         match selector {
-            Selector::Phrase(phrase) => {
-                let all: Option<Vec<_>> = phrase
-                    .iter()
-                    .map(|(offset, term)| tokens.get(&(position + offset, term.clone())))
-                    .collect();
-                marked.extend(all.into_iter().flatten().map(|span| (span.start, span.end)));
-            }
-            _ => _ = marked.insert(span.start, span.end),
+            Selector::Exactly(word) => _ = words.insert(&word[..]),
+            Selector::Phrase(phrase) => phrases.push(phrase),
+            pattern => patterns.push(pattern),
+        }
+    }
+    // Only the words of phrases have to be remembered, each with its positions.
+    let mut places: BTreeMap<&str, BTreeMap<u32, Range<usize>>> =
+        phrases.iter().copied().flatten().map(|(_, term)| (&**term, BTreeMap::new())).collect();
+    let mut marked = BTreeMap::new();
+    tokenize(analyzer, text, &mut |token| {
+        if words.contains(token.term.as_bytes())
+            || patterns.iter().any(|it| it.worth(token.term.as_bytes()).is_some())
+        {
+            marked.insert(token.span.start, token.span.end);
+        }
+        places
+            .get_mut(token.term)
+            .into_iter()
+            .for_each(|places| _ = places.insert(token.position, token.span.clone()));
+    });
+    for phrase in phrases {
+        for position in phrase.first().into_iter().flat_map(|(_, first)| places[&**first].keys()) {
+            let all: Option<Vec<_>> =
+                phrase.iter().map(|(offset, term)| places[&**term].get(&(position + offset))).collect();
+            marked.extend(all.into_iter().flatten().map(|span| (span.start, span.end)));
         }
     }
     let mut spans: Vec<Range<usize>> = Vec::new();

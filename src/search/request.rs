@@ -60,10 +60,8 @@ impl<'a> Request<'a> {
             let parts = scan.required("parts").integer(1..=MOST_PARTS)?;
             Ok((scan.required("part").integer(0..=parts - 1)? as u32, parts as u32))
         };
-        // Left `undefined` by mistake, it would match every row.
-        let query = options.is_given("query").then(|| parser.query(options.required("query"))).transpose()?;
         let request = Self {
-            query: query.unwrap_or(Kind::All.into()),
+            query: options.parse("query", |it| parser.query(it))?.unwrap_or(Kind::All.into()),
             sort: options.parse("sort", |it| Sort::parse(spec, it))?.unwrap_or_else(Sort::by_score),
             limit: count("limit")?.unwrap_or(10),
             offset: count("offset")?.unwrap_or(0),

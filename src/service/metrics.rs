@@ -14,9 +14,11 @@ use crate::table::Usage;
 
 type Labels<T> = Vec<(&'static str, T)>;
 
+type Label = [(&'static str, &'static str); 1];
+
 pub struct Metrics {
     registry: Registry,
-    latency: Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>,
+    latency: Family<Label, Histogram, fn() -> Histogram>,
     errors: Family<Labels<String>, Counter>,
     throttled: Family<Labels<&'static str>, Counter>,
     pub waiting: Gauge,

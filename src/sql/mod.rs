@@ -16,3 +16,4 @@ mod watch;
 pub use call::{Call, Need};
 pub use functions::to_json;
 pub use statements::Statements;
+pub use syntax::statement_length;

@@ -16,11 +16,13 @@ use crate::table::News;
 
 pub const ASK_MILLIS: f64 = 1500.0;
 
+pub type Hear = Box<dyn Fn(&[u8])>;
+
 /// The other tabs that sync the same database.
 pub trait Tabs {
     fn announce(&self, message: &[u8]);
     /// `None` ends listening for good.
-    fn listen(&self, listener: Option<Box<dyn Fn(&[u8])>>);
+    fn listen(&self, listener: Option<Hear>);
 }
 
 /// A tab that took over beats one that did not, and an older tab a newer.

@@ -147,6 +147,11 @@ impl<S: Snapshot> View<S> {
             table.sweep_due = Some(now);
         }
         let catalog = self.edit_catalog();
+        // What the cut hides is still in the search indexes, with nothing left to expire it.
+        for index in table.search_indexes.iter_mut().filter(|_| after.oldest < before.oldest) {
+            let id = std::mem::replace(&mut index.id, catalog.new_id());
+            catalog.drop_search_index(id);
+        }
         for name in &change.drop_indexes {
             let id = table.index(name)?.id;
             table.indexes.retain(|index| index.id != id);

@@ -10,6 +10,7 @@ use super::copy::Copy;
 use super::folder::{Folder, random_key};
 use super::runtime::wall_clock;
 use super::serve::Serve;
+use super::shell::Shell;
 use crate::auth::{AccountKey, DEV_ACCOUNT, DEV_KEY, Terms};
 use crate::model::time::parse_time;
 
@@ -24,6 +25,8 @@ enum Cli {
     Keys(Keys),
     /// Copies tables between two endpoints of Azure's table protocol
     Copy(Copy),
+    /// Runs SQL on a server
+    Sql(Shell),
 }
 
 #[derive(clap::Args)]
@@ -152,6 +155,7 @@ pub fn main() -> ExitCode {
         Cli::Sas(sas) => sas.run(),
         Cli::Keys(keys) => keys.run(),
         Cli::Copy(copy) => copy.run(),
+        Cli::Sql(shell) => shell.run(),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

@@ -2,11 +2,13 @@
 
 mod cli;
 mod copy;
+mod endpoint;
 mod folder;
 mod http;
 mod listen;
 mod runtime;
 mod serve;
+mod shell;
 mod store;
 mod worker;
 

@@ -169,20 +169,14 @@ impl<'a> Builder<'a> {
         self.keys.terms.push(row.key(), None);
         self.bytes += row.key().len() as u64;
         let (spec, mut previous) = (self.spec, None);
-        let readers = |name: &'_ [u8]| {
-            let is_reader = |(id, field): (usize, &crate::model::search::Field)| {
-                (field.scope.is_none() && field.path[0].as_bytes() == name).then_some(id)
-            };
-            spec.fields.iter().enumerate().filter_map(is_reader).collect::<Vec<_>>()
-        };
         for (name, part) in row.key_parts() {
-            for id in readers(name.as_bytes()) {
+            for id in spec.readers_of(name.as_bytes()) {
                 self.add_field(id, document, order::decode_key_part(part, &mut buffer), 1);
             }
         }
         for cell in row.versions().filter(|cell| previous.replace(cell.column.name) != Some(cell.column.name))
         {
-            for id in readers(cell.column.name) {
+            for id in spec.readers_of(cell.column.name) {
                 if cell.version < live_from {
                     self.horizon = self.horizon.max(Some(cell.version));
                     continue;

@@ -114,9 +114,10 @@ impl<S: Snapshot> Segment<'_, S> {
             return Ok(known);
         }
         let mut decoded = None;
-        crate::model::runtime::boxed(
-            self.data.get_each(&[&address.key(self.index)], &mut |_, bytes| Ok(decoded = decode(bytes))),
-        )
+        crate::model::runtime::boxed(self.data.get_each(&[&address.key(self.index)], &mut |_, bytes| {
+            decoded = decode(bytes);
+            Ok(())
+        }))
         .await?;
         let decoded = Rc::new(decoded.ok_or_else(damaged)?);
         self.cache.0.borrow_mut().insert(address, (decoded.clone(), weigh(&decoded)));
@@ -190,7 +191,8 @@ impl<S: Snapshot> Segment<'_, S> {
         let mut copy = |at: usize, page: &[u8]| {
             found += 1;
             by_page[at].iter().try_for_each(|(_, to, from)| {
-                Ok(bytes[*to..*to + from.len()].copy_from_slice(page.get(from.clone()).ok_or_else(damaged)?))
+                bytes[*to..*to + from.len()].copy_from_slice(page.get(from.clone()).ok_or_else(damaged)?);
+                Ok(())
             })
         };
         self.data.get_each(&keys.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut copy).await?;

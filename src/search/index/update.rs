@@ -221,8 +221,11 @@ impl<'a, S: Snapshot> Step<'a, S> {
             for at in self.to_merge(keys.len(), most).into_iter().rev() {
                 self.is_complete &= effort == Effort::Hurried;
                 let (summary, deleted) = (self.state.segments.remove(at), deletions.remove(at));
-                let mut add =
-                    |row, key: &[u8]| (!deleted.has(row)).then(|| keys.push(key, None)).unwrap_or_default();
+                let mut add = |row, key: &[u8]| {
+                    if !deleted.has(row) {
+                        keys.push(key, None);
+                    }
+                };
                 self.segment(&summary, &deleted).each_term(own_field::KEY, &mut add).await?;
                 self.garbage.push(segment_range(self.index.id, summary.id));
             }

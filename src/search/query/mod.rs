@@ -140,7 +140,9 @@ impl Query {
         match &self.kind {
             Kind::Terms(terms) if terms.field == field => out.push(&terms.selector),
             _ => self.each_child(&mut |child, _, excludes| {
-                (!excludes).then(|| child.sought(field, out)).unwrap_or_default()
+                if !excludes {
+                    child.sought(field, out);
+                }
             }),
         }
     }

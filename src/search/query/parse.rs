@@ -292,6 +292,13 @@ impl<'a> Parser<'a> {
                 .in_column(field.name));
         }
         let selector = match name {
+            "prefix"
+                if matches!(field.kind, FieldKind::Text(Analyzer::Words | Analyzer::English))
+                    && length > 1
+                    && given.chars().all(analysis::stands_alone) =>
+            {
+                return self.terms(field, &[options.required("value")]);
+            }
             "prefix" => Selector::Prefix(value.into()),
             "wildcard" => Selector::wildcard(&value),
             _ => {

@@ -32,10 +32,10 @@ impl Nearest {
                 1.0 / (1.0 + sum_over(&self.vector, stored, |one, other| (one - other).powi(2)))
             }
             Metric::Cosine if lengths == 0.0 => 0.5,
-            Metric::Cosine => (1.0 + dot() / lengths) / 2.0,
+            Metric::Cosine => ((1.0 + dot() / lengths) / 2.0).clamp(0.0, 1.0),
             Metric::DotProduct => (1.0 + dot()) / 2.0,
         };
-        (score as f32).max(f32::MIN).min(f32::MAX)
+        if score.is_nan() { f32::MIN } else { (score as f32).clamp(f32::MIN, f32::MAX) }
     }
 
     /// Best first, and of equals the first.

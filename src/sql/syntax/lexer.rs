@@ -87,6 +87,19 @@ impl<'a> Token<'a> {
     }
 }
 
+/// Of the first statement with its semicolon, and whether that is all there is to it. `None` if more has to come.
+pub fn statement_length(text: &str, has_ended: bool) -> Option<(usize, bool)> {
+    let mut at = 0;
+    loop {
+        match Token::read(text, at) {
+            Ok(token) if token.is(";") => return Some((token.end(), at == 0)),
+            Ok(token) if token.kind == Kind::End => return None,
+            Ok(token) => at = token.end(),
+            Err(_) => return has_ended.then_some((text.len(), false)),
+        }
+    }
+}
+
 fn quoted_length(text: &[u8]) -> Option<usize> {
     let mut length = 0;
     while text.get(length) == Some(&text[0]) {

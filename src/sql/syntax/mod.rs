@@ -5,7 +5,7 @@ mod lexer;
 mod statement;
 mod term;
 
-pub use self::lexer::locate;
+pub use self::lexer::{locate, statement_length};
 pub use self::statement::parse;
 use crate::model::filter::Comparison;
 use crate::model::value::Owned;

@@ -123,7 +123,7 @@ pub struct Connection {
 impl Network for Connection {
     fn post(
         &self,
-        HttpRequest { url, headers, body }: HttpRequest,
+        HttpRequest { url, headers, body, .. }: HttpRequest,
     ) -> Task<'static, Result<HttpResponse, String>> {
         let request =
             headers.into_iter().fold(http::Request::post(url), |it, (name, value)| it.header(name, value));

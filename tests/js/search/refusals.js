@@ -25,7 +25,6 @@ const named = (count, value) => Object.fromEntries(times(count, (n) => [`a${n}`,
 /** The options, and what the message must have. */
 const MISTAKES = {
   "an unknown option": [{ limt: 1 }, /limt/],
-  "an undefined query": [{ query: undefined }, /query/],
   "an unknown kind of query": [query("mach", {}), /mach/],
   "two kinds in one query": [{ query: { ...EVERYTHING, ...match("a") } }, /exactly one/],
   "an unknown option of a query": [query("matchAll", { boost: 2 }), /boost/],

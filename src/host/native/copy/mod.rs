@@ -1,7 +1,6 @@
 //! `tabletide copy`. It notes each page that has been written in a file, and goes on from there if it
 //! is run again.
 
-mod endpoint;
 mod page;
 
 use std::cell::RefCell;
@@ -18,8 +17,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use self::endpoint::Endpoint;
 use self::page::{Continuation, List};
+use super::endpoint::Endpoint;
 use super::folder::replace;
 use crate::service::azure::escaped;
 

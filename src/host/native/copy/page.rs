@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use http::{HeaderMap, Method};
 use serde::Deserialize;
 
-use super::endpoint::Endpoint;
+use crate::host::native::endpoint::Endpoint;
 use crate::service::azure::{Members, entity_path, string};
 use crate::service::text_of;
 

@@ -11,20 +11,15 @@ use crate::auth::{AccountKey, DEV_ACCOUNT, DEV_KEY, shared_key_lite};
 use crate::host::native::runtime::NativeRuntime;
 use crate::model::runtime::Runtime;
 use crate::service::text_of;
-use crate::sync::Backoff;
+use crate::sync::{Backoff, Proof};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-
-enum Credential {
-    Token(String),
-    Key(String, Box<AccountKey>),
-}
 
 pub struct Endpoint {
     /// The account's.
     pub url: String,
-    credential: Credential,
-    client: Client,
+    pub proof: Proof,
+    pub client: Client,
     attempts: u32,
 }
 
@@ -59,13 +54,16 @@ impl Answer {
     }
 }
 
-fn parse_connection_string(text: &str) -> Result<(String, Credential)> {
+fn parse_connection_string(text: &str) -> Result<(String, Proof)> {
     let setting = |name: &str| {
         let mut settings = text.split(';').filter_map(|setting| setting.split_once('='));
         settings.find(|it| it.0.trim().eq_ignore_ascii_case(name)).map(|it| it.1.trim())
     };
     let key = |account: &str, key| {
-        Ok::<_, anyhow::Error>(Credential::Key(account.to_owned(), Box::new(AccountKey::parse(key)?)))
+        Ok::<_, anyhow::Error>(Proof::Key {
+            account: account.to_owned(),
+            key: Box::new(AccountKey::parse(key)?),
+        })
     };
     if setting("UseDevelopmentStorage").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
         let host = setting("DevelopmentStorageProxyUri").unwrap_or("http://127.0.0.1").trim_end_matches('/');
@@ -82,7 +80,7 @@ fn parse_connection_string(text: &str) -> Result<(String, Credential)> {
         "it is neither a URL with a SAS nor a connection string with TableEndpoint or AccountName",
     )?;
     match (setting("SharedAccessSignature"), setting("AccountName").zip(setting("AccountKey"))) {
-        (Some(token), _) => Ok((url, Credential::Token(token.trim_start_matches('?').to_owned()))),
+        (Some(token), _) => Ok((url, Proof::Token(token.trim_start_matches('?').to_owned()))),
         (_, Some((account, secret))) => Ok((url, key(account, secret)?)),
         _ => bail!("it needs SharedAccessSignature, or AccountName and AccountKey"),
     }
@@ -91,9 +89,9 @@ fn parse_connection_string(text: &str) -> Result<(String, Credential)> {
 impl Endpoint {
     pub fn parse(text: &str, attempts: u32) -> Result<Self> {
         let text = text.trim().trim_matches(['"', '\'']);
-        let (url, credential) = match text.split_once('?') {
+        let (url, proof) = match text.split_once('?') {
             Some((url, token)) if text.starts_with("http") => {
-                (url.to_owned(), Credential::Token(token.to_owned()))
+                (url.to_owned(), Proof::Token(token.to_owned()))
             }
             _ if text.starts_with("http") => {
                 bail!("a URL needs a SAS as its query; for a key, give a connection string")
@@ -107,7 +105,7 @@ impl Endpoint {
         let client =
             Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
         let mut endpoint =
-            Self { url: url.as_str().trim_end_matches('/').to_owned(), credential, client, attempts };
+            Self { url: url.as_str().trim_end_matches('/').to_owned(), proof, client, attempts };
         // The URL that Azure's portal gives for a table ends with that table.
         if let Some((account, last)) = endpoint.url.rsplit_once('/')
             && url.path() != "/"
@@ -120,7 +118,7 @@ impl Endpoint {
 
     /// The one that its token is for.
     pub fn table(&self) -> Option<String> {
-        let Credential::Token(token) = &self.credential else { return None };
+        let Proof::Token(token) = &self.proof else { return None };
         form_urlencoded::parse(token.as_bytes())
             .find(|field| field.0 == "tn")
             .map(|field| field.1.into_owned())
@@ -140,7 +138,7 @@ impl Endpoint {
         body: Bytes,
     ) -> Result<Answer> {
         let mut url = Url::parse(&format!("{}/{path}", self.url))?;
-        if let Credential::Token(token) = &self.credential {
+        if let Proof::Token(token) = &self.proof {
             url.set_query(Some(token));
         }
         if !query.is_empty() {
@@ -171,7 +169,7 @@ impl Endpoint {
     async fn attempt(&self, method: Method, url: Url, kind: &str, body: Bytes) -> reqwest::Result<Answer> {
         let (date, path) = (httpdate::fmt_http_date(SystemTime::now()), url.path().to_owned());
         let mut request = self.client.request(method, url).header("content-type", kind).body(body);
-        if let Credential::Key(account, key) = &self.credential {
+        if let Proof::Key { account, key } = &self.proof {
             request = request.header("authorization", shared_key_lite(account, key, &date, &path));
         }
         for (name, value) in [
