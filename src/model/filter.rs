@@ -107,6 +107,24 @@ impl Test {
         (is_unique && self.is_plain()).then_some(&operand.0)
     }
 
+    /// The lowest and the highest integer that pass, if all between them do and no others.
+    pub fn integer_range(&self) -> Option<(i64, i64)> {
+        let narrow = |(low, high): (i64, i64), predicate: &Predicate| {
+            let Predicate::Compare(comparison, operand) = predicate else { return None };
+            let bound = operand.packed().as_int32().filter(|_| self.is_plain())?;
+            match comparison {
+                Comparison::Gt | Comparison::Gte => {
+                    Some((low.max(bound + i64::from(*comparison == Comparison::Gt)), high))
+                }
+                Comparison::Lt | Comparison::Lte => {
+                    Some((low, high.min(bound - i64::from(*comparison == Comparison::Lt))))
+                }
+                _ => None,
+            }
+        };
+        self.predicates.iter().try_fold((i64::MIN, i64::MAX), narrow).filter(|_| !self.predicates.is_empty())
+    }
+
     pub fn accepts(&self, value: Value<'_>) -> bool {
         match self.capture.as_ref().map_or(Some(value), |capture| capture.extract(value)) {
             Some(value) => self.predicates.iter().all(|predicate| predicate.holds(value)),

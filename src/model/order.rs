@@ -233,6 +233,11 @@ impl Number {
     }
 
     fn decode(groups: &[u8]) -> Self {
+        if groups.len() <= 9 {
+            let bits =
+                groups.iter().rfold(0, |all, group| (all >> 7) | (u64::from(group & !Self::MORE) << 56));
+            return Self { bits, remainder: 0 };
+        }
         let all = groups.iter().rfold(0, |all, group| (all >> 7) | (u128::from(group & !Self::MORE) << 120));
         Self { bits: (all >> 64) as u64, remainder: (all >> 48) as u16 }
     }

@@ -120,6 +120,15 @@ impl<'a> Packed<'a> {
         })
     }
 
+    /// The commonest number, with no other type's code in the way.
+    #[inline(always)]
+    pub fn as_int32(self) -> Option<i64> {
+        match self.0 {
+            [tag::INT32, digits @ ..] => Reader(digits).signed(),
+            _ => None,
+        }
+    }
+
     pub fn is_absent(self) -> bool {
         self.0.first() == Some(&tag::ABSENT)
     }
@@ -319,6 +328,12 @@ pub fn guid_text(bytes: [u8; 16]) -> String {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Items<'a>(Reader<'a>);
 
+impl Items<'_> {
+    pub fn size(self) -> usize {
+        self.0.0.len()
+    }
+}
+
 impl<'a> Iterator for Items<'a> {
     type Item = Packed<'a>;
 
@@ -332,6 +347,10 @@ impl<'a> Iterator for Items<'a> {
 pub struct Fields<'a>(Reader<'a>);
 
 impl<'a> Fields<'a> {
+    pub fn size(self) -> usize {
+        self.0.0.len()
+    }
+
     /// The named field, unless it is missing or `undefined`.
     pub fn get(mut self, name: &[u8]) -> Option<Packed<'a>> {
         self.find(|field| field.0 == name).map(|field| field.1).filter(|value| !value.is_absent())

@@ -25,10 +25,6 @@ impl<'a> Budget<'a> {
         }
     }
 
-    pub fn is_spent(&self) -> bool {
-        self.deadline < f64::INFINITY && self.runtime.uptime() > self.deadline
-    }
-
     pub async fn spend(&self) -> Result<()> {
         let now = self.runtime.uptime();
         if now > self.deadline {

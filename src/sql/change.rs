@@ -16,18 +16,25 @@ use crate::model::{Code, Result};
 use crate::table::catalog::Table;
 use crate::{bail, error};
 
+pub struct Plan {
+    /// That of an update or a delete ends with the key.
+    pub program: Program,
+    /// Those that are written, as the table spells them.
+    columns: Vec<String>,
+    /// For each, its [`step`].
+    steps: Vec<Option<i64>>,
+}
+
 pub struct Operations<'a> {
     change: &'a Change,
     table: Rc<Table>,
-    program: &'a Program,
-    /// As the table spells them.
-    columns: &'a [String],
+    plan: &'a Plan,
     pub all: Vec<Operation>,
     lease: Lease<'a>,
 }
 
 /// The `5` of `n = n + 5`. As an increment it adds up with other devices', where a new value would replace theirs.
-fn step(column: &str, item: &Item) -> Option<i64> {
+fn step(item: &Item, is_own: impl Fn(&str) -> bool) -> Option<i64> {
     let Item::Named(Term { kind: TermKind::Call { name: sign, .. }, operands, .. }, _) = item else {
         return None;
     };
@@ -35,16 +42,13 @@ fn step(column: &str, item: &Item) -> Option<i64> {
         (
             "+" | "-",
             [Term { kind: TermKind::Column { name, .. }, .. }, Term { kind: TermKind::Constant(step), .. }],
-        ) if name.eq_ignore_ascii_case(column) => {
-            step.value().as_integer()?.checked_mul(if sign == "+" { 1 } else { -1 })
-        }
+        ) if is_own(name) => step.value().as_integer()?.checked_mul(if sign == "+" { 1 } else { -1 }),
         _ => None,
     }
 }
 
 impl Change {
-    /// Gives the columns that are written, and the select. That of an update or a delete ends with the key.
-    pub fn plan<'a>(&'a self, table: &Table, planner: &mut Planner<'a>) -> Result<(Vec<String>, Program)> {
+    pub fn plan<'a>(&'a self, table: &Table, planner: &mut Planner<'a>) -> Result<Plan> {
         let (named, key) = match &self.kind {
             ChangeKind::Insert { columns, .. } => (&columns[..], &[][..]),
             ChangeKind::Update(columns) => (&columns[..], &table.key[..]),
@@ -75,28 +79,26 @@ impl Change {
                 quoted(&table.name)
             );
         }
-        Ok((columns, program))
+        let step = |(column, item): (&String, _)| {
+            step(item, |name| planner.spelling(table, name).as_deref().unwrap_or(name) == column)
+        };
+        Ok(Plan { steps: columns.iter().zip(&self.rows.items).map(step).collect(), columns, program })
     }
 }
 
 impl<'a> Operations<'a> {
-    pub fn new(
-        change: &'a Change,
-        table: Rc<Table>,
-        (columns, program): &'a (Vec<String>, Program),
-        lease: Lease<'a>,
-    ) -> Self {
-        Self { change, table, program, columns, all: Vec::new(), lease }
+    pub fn new(change: &'a Change, table: Rc<Table>, plan: &'a Plan, lease: Lease<'a>) -> Self {
+        Self { change, table, plan, all: Vec::new(), lease }
     }
 
     /// NULL is no column.
     fn inserted(&self, row: &[Value<'_>]) -> Result<Owned> {
-        let own = fields(&self.program.columns, row).enumerate();
+        let own = fields(&self.plan.program.columns, row).enumerate();
         let named: Vec<_> = own
-            .map(|(at, (_, name, value))| (self.columns.get(at).map_or(name, String::as_bytes), value))
+            .map(|(at, (_, name, value))| (self.plan.columns.get(at).map_or(name, String::as_bytes), value))
             .collect();
         let mut names = hashbrown::HashSet::new();
-        match named.iter().find(|(name, _)| self.columns.is_empty() && !names.insert(*name)) {
+        match named.iter().find(|(name, _)| self.plan.columns.is_empty() && !names.insert(*name)) {
             Some((name, _)) => Err(error!(InvalidSql, "the select gives it twice").in_column(name)),
             None => Ok(Owned::object(
                 named.into_iter().filter(|it| !is_null(it.1)).map(|(name, value)| (name, value.into())),
@@ -106,8 +108,8 @@ impl<'a> Operations<'a> {
 
     fn update(&self, row: &[Value<'_>]) -> Update {
         let (mut update, mut set) = (Update::default(), Vec::new());
-        for ((name, &value), item) in self.columns.iter().zip(row).zip(&self.change.rows.items) {
-            match step(name, item).filter(|_| matches!(value, Value::Int32(_))) {
+        for ((name, &value), step) in self.plan.columns.iter().zip(row).zip(&self.plan.steps) {
+            match step.filter(|_| value.as_integer().is_some()) {
                 Some(step) => update.increment.push((name.clone(), Value::integer(step).into())),
                 None if is_null(value) => update.remove.push(name.clone()),
                 None => set.push((name, value.into())),
@@ -124,7 +126,7 @@ impl Consumer for Operations<'_> {
                 self.table
                     .key
                     .iter()
-                    .zip(&row[self.columns.len()..])
+                    .zip(&row[self.plan.columns.len()..])
                     .map(|(column, &value)| (&column.name, value.into())),
             )
         };

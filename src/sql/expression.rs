@@ -1,6 +1,6 @@
 //! Expressions whose names have been looked up, and their values on a row.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
@@ -60,6 +60,8 @@ pub struct Context<'a> {
     pub answers: &'a HashMap<Query, Answer>,
     pub missing: RefCell<HashSet<Query>>,
     pub scores: &'a [HashMap<Vec<u8>, f32>],
+    /// The bytes that functions have read and made for the present row.
+    pub work: Cell<usize>,
 }
 
 impl From<Operator> for Expression {
@@ -120,7 +122,13 @@ impl Expression {
 impl Context<'_> {
     /// For expressions of constants.
     pub fn empty<T>(then: impl FnOnce(&Context<'_>) -> T) -> T {
-        then(&Context { outer: &[], answers: &HashMap::new(), missing: RefCell::default(), scores: &[] })
+        then(&Context {
+            outer: &[],
+            answers: &HashMap::new(),
+            missing: RefCell::default(),
+            scores: &[],
+            work: Cell::new(0),
+        })
     }
 
     #[inline(always)]
@@ -153,6 +161,7 @@ impl Context<'_> {
         })
     }
 
+    #[inline(always)]
     pub fn all_hold(&self, conditions: &[Expression], row: &[Value<'_>]) -> Result<bool> {
         for condition in conditions {
             if self.truth(condition, row)? != Some(true) {
@@ -199,7 +208,9 @@ impl Context<'_> {
             Operator::Compare(_) | Operator::And | Operator::Or | Operator::Not | Operator::In(_) => {
                 self.truth(expression, row).map(Datum::truth)
             }
-            Operator::Call(function) => self.with_values(operands, row, |values| function.call(values)),
+            Operator::Call(function) => {
+                self.with_values(operands, row, |values| function.call(values, &self.work))
+            }
             Operator::Case => {
                 for arm in operands.chunks(2) {
                     if arm.len() == 1 || self.truth(&arm[0], row)? == Some(true) {

@@ -94,7 +94,7 @@ impl<S: Store> Statements<S> {
                 expiry: None,
                 rows: Cell::new(0),
             };
-            run.program(&plan.1, &[], &mut operations).await?;
+            run.program(&plan.program, &[], &mut operations).await?;
             let count = operations.all.len() as u64;
             if count > 0 {
                 let applied = view.write_all(&table, operations.all.clone()).await?;

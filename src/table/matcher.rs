@@ -5,7 +5,7 @@ use super::record::Column;
 use super::row::Row;
 use crate::model::codec::compare;
 use crate::model::filter::{Filter, TIMESTAMP, Test};
-use crate::model::value::Value;
+use crate::model::value::{Packed, Value};
 use crate::model::{key, order};
 
 /// Where a row keeps a column.
@@ -45,6 +45,8 @@ pub enum Matcher<'a> {
     Test(Source<'a>, &'a Test),
     /// A test of equality, with the bytes that a value of the operand's type must have.
     Equals(Column<'a>, &'a Test, &'a [u8]),
+    /// A test that a small integer passes if it lies between these two, inclusive.
+    Between(Column<'a>, &'a Test, i64, i64),
     Timestamp(&'a Test),
 }
 
@@ -57,6 +59,9 @@ impl<'a> Matcher<'a> {
             Filter::Test(test) if test.column == TIMESTAMP => Self::Timestamp(test),
             Filter::Test(test) => match (Source::of(table, &test.column), test.sole_encoding()) {
                 (Source::Cell(column), Some(encoding)) => Self::Equals(column, test, encoding),
+                (Source::Cell(column), _) if let Some((low, high)) = test.integer_range() => {
+                    Self::Between(column, test, low, high)
+                }
                 (source, _) => Self::Test(source, test),
             },
         }
@@ -70,8 +75,24 @@ impl<'a> Matcher<'a> {
     /// With no row, every column is missing.
     #[inline(always)]
     pub fn matches(&self, row: Option<&Row<'_>>) -> bool {
+        let all = if let Self::All(all) = self { all } else { std::slice::from_ref(self) };
+        for each in all {
+            if !each.matches_one(row) {
+                return false;
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn matches_one(&self, row: Option<&Row<'_>>) -> bool {
         match (self, row) {
-            (Self::All(all), _) if all.is_empty() => true,
+            (&Self::Between(column, test, low, high), Some(row)) => {
+                match row.record.uniform_value(column).and_then(Packed::as_int32) {
+                    Some(number) => low <= number && number <= high,
+                    None => passes(test, Source::Cell(column), row),
+                }
+            }
             (&Self::Equals(column, test, encoding), Some(row)) => match row.record.uniform_value(column) {
                 Some(value) if value.0.first() == encoding.first() => compare(value.0, encoding).is_eq(),
                 _ => passes(test, Source::Cell(column), row),
@@ -80,21 +101,29 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    #[inline(never)]
     fn matches_other(&self, row: Option<&Row<'_>>) -> bool {
         match (self, row) {
             (Self::All(all), _) => all.iter().all(|each| each.matches(row)),
             (Self::Any(any), _) => any.iter().any(|each| each.matches(row)),
             (Self::Not(inner), _) => !inner.matches(row),
-            (Self::Test(_, test) | Self::Equals(_, test, _) | Self::Timestamp(test), None) => {
-                test.accepts_missing()
-            }
+            (
+                Self::Test(_, test)
+                | Self::Equals(_, test, _)
+                | Self::Between(_, test, ..)
+                | Self::Timestamp(test),
+                None,
+            ) => test.accepts_missing(),
             (Self::Timestamp(test), Some(row)) => test.accepts(row.revision().time()),
             (&Self::Test(source, test), Some(row)) => passes(test, source, row),
-            (&Self::Equals(column, test, _), Some(row)) => passes(test, Source::Cell(column), row),
+            (&Self::Equals(column, test, _) | &Self::Between(column, test, ..), Some(row)) => {
+                passes(test, Source::Cell(column), row)
+            }
         }
     }
 }
 
+#[inline(never)]
 fn passes(test: &Test, source: Source<'_>, row: &Row<'_>) -> bool {
     let column = match source {
         Source::Cell(column) => column,

@@ -125,6 +125,11 @@ impl<'a> Row<'a> {
         cells.filter(move |(cell, age_rank)| self.shows(cell, *age_rank)).map(|(cell, _)| cell)
     }
 
+    #[inline(always)]
+    pub fn newest(&self, column: Column<'_>) -> Option<Packed<'a>> {
+        self.record.uniform_value(column).or_else(|| self.versions_of(column).next().map(|cell| cell.value))
+    }
+
     /// The visible versions of one column, newest first.
     #[inline]
     pub fn versions_of(self, column: Column<'_>) -> impl Iterator<Item = Cell<'a>> {

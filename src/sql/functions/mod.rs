@@ -6,11 +6,13 @@ mod number;
 mod text;
 mod time;
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 pub use self::json::{FIELD, to_json};
 pub use self::number::{PLUS, add};
 use super::datum::{self, Datum, NULL, is_null};
+use crate::error;
 use crate::model::Result;
 use crate::model::filter::Comparison;
 use crate::model::value::Value;
@@ -19,6 +21,7 @@ use crate::model::value::Value;
 type Outcome = Option<Result<Datum<'static>>>;
 type Body = fn(&[Value<'_>]) -> Outcome;
 
+const MOST_WORK: usize = 64 << 20;
 const MANY: usize = 127;
 
 pub struct Function {
@@ -92,11 +95,35 @@ impl Function {
         self.names == name
     }
 
+    /// Adds to `work`, which bounds both the time and the memory that one row can take.
     #[inline]
-    pub fn call(&self, arguments: &[Value<'_>]) -> Result<Datum<'static>> {
+    pub fn call(&self, arguments: &[Value<'_>], work: &Cell<usize>) -> Result<Datum<'static>> {
+        let spend = |bytes: usize| match work.replace(work.get().saturating_add(bytes)).saturating_add(bytes)
+        {
+            ..=MOST_WORK => Ok(()),
+            _ => Err(error!(LimitExceeded, "the functions for one row read and make at most 64 MiB")),
+        };
         if !self.takes_null && arguments.iter().any(|&argument| is_null(argument)) {
             return Ok(NULL);
         }
-        (self.body)(arguments).unwrap_or(Ok(NULL))
+        match arguments {
+            // Matching may take up to the product of the lengths, though it seldom does.
+            [text, pattern, ..] if self.is("like") => {
+                spend(size(*text).saturating_mul(1 + size(*pattern) / 8))?
+            }
+            _ => spend(arguments.iter().map(|&argument| size(argument)).sum())?,
+        }
+        let result = (self.body)(arguments).unwrap_or(Ok(NULL))?;
+        spend(if let Datum::Made(made) = &result { made.0.len() } else { 0 }).map(|()| result)
+    }
+}
+
+#[inline]
+fn size(value: Value<'_>) -> usize {
+    match value {
+        Value::String(bytes) | Value::Binary(bytes) => bytes.len(),
+        Value::Array(items) => items.size(),
+        Value::Object(fields) => fields.size(),
+        _ => 0,
     }
 }

@@ -43,6 +43,7 @@ fn to_whole(value: Value<'_>, apply: fn(f64) -> f64) -> Outcome {
 
 fn round(arguments: &[Value<'_>], apply: fn(f64) -> f64) -> Outcome {
     match arguments.get(1).map_or(Some(0), |digits| digits.as_integer())? {
+        ..-300 => map(arguments[0], |_| 0.0),
         digits @ -300..0 => {
             map(arguments[0], |it| apply(it / 10f64.powi(-digits as i32)) * 10f64.powi(-digits as i32))
         }

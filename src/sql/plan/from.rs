@@ -14,6 +14,11 @@ use crate::sql::syntax::{JoinKind, Relation, Select, Source};
 type Joins = Vec<(JoinKind, Vec<Expression>)>;
 
 impl Node {
+    /// What a filter reads, and its conditions. Any other node has none.
+    pub fn unfiltered(&self) -> (&Self, &[Expression]) {
+        if let Self::Filter(input, conditions) = self { (input, conditions) } else { (self, &[]) }
+    }
+
     pub(super) fn filtered(self, conditions: Vec<Expression>) -> Self {
         if conditions.is_empty() { self } else { Self::Filter(Box::new(self), conditions) }
     }

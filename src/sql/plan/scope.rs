@@ -1,5 +1,6 @@
 //! What names mean. A table has every column, so one that no table is known to have is just NULL.
 
+use std::cell::Cell;
 use std::fmt::Arguments;
 use std::rc::Rc;
 
@@ -63,10 +64,13 @@ pub struct Planner<'a> {
     pub(super) catalog: &'a Catalog,
     pub(super) now: i64,
     /// The names in a table's dictionary may be from rows that the caller does not reach.
-    is_confined: bool,
+    pub(super) is_confined: bool,
     pub(super) frame: Frame<'a>,
     pub(super) outer_frames: Vec<Frame<'a>>,
     pub(super) terms: usize,
+    pub(super) depth: usize,
+    /// Of functions of constants.
+    pub(super) work: Cell<usize>,
     pub searches: Vec<Search>,
 }
 
@@ -88,8 +92,8 @@ pub fn field_of(object: Expression, name: &str) -> Expression {
 
 impl<'a> Planner<'a> {
     pub fn new(text: &'a str, catalog: &'a Catalog, now: i64, is_confined: bool) -> Self {
-        let (frame, outer_frames, terms, searches) = Default::default();
-        Self { text, catalog, now, is_confined, frame, outer_frames, terms, searches }
+        let (frame, outer_frames, terms, depth, work, searches) = Default::default();
+        Self { text, catalog, now, is_confined, frame, outer_frames, terms, depth, work, searches }
     }
 
     pub(super) fn complain(&self, at: usize, complaint: Arguments<'_>) -> Error {
@@ -147,6 +151,15 @@ impl<'a> Planner<'a> {
         found.into_iter().map(express).collect()
     }
 
+    /// A table of a subquery that lies within the frame at `level`.
+    fn table_within(&self, level: usize) -> Option<&Table> {
+        let frames = self.outer_frames.iter().chain([&self.frame]).skip(level + 1);
+        frames.flat_map(|frame| &frame.scope.sources).find_map(|source| match &source.origin {
+            Origin::Table { table, .. } => Some(&**table),
+            Origin::Select(_, columns) => columns.iter().find_map(|column| column.spread.as_deref()),
+        })
+    }
+
     /// Looks from the innermost select outwards.
     pub(super) fn column(
         &mut self,
@@ -160,6 +173,21 @@ impl<'a> Planner<'a> {
             let mut found = self.candidates(level, table, name, is_strict);
             let mut expression = match found.len() {
                 0 => continue,
+                // Else the meaning would change with the first row that has the column.
+                _ if table.is_none()
+                    && let Some(inner) = self.table_within(level) =>
+                {
+                    if inner.known_columns().nth(inner.key.len()).is_none() {
+                        return Ok(None);
+                    }
+                    return Err(self.complain(
+                        at,
+                        format_args!(
+                            "{} may be of the subquery's table or of one outside; say which is meant",
+                            quoted(name)
+                        ),
+                    ));
+                }
                 1 => found.swap_remove(0),
                 _ if is_strict => {
                     return Err(self.complain(

@@ -13,10 +13,11 @@ use crate::model::value::{Owned, Value};
 use crate::sql::datum::{self, Set};
 use crate::sql::expression::{Expression, Operator};
 use crate::sql::functions::{self, Function};
-use crate::sql::syntax::{Item, Question, Select, Term, TermKind};
+use crate::sql::syntax::{Item, Question, Select, Term, TermKind, check_depth};
 
 /// `BETWEEN`, `CASE` and aliases repeat their operands, so the text's length is no bound.
 const MOST_TERMS: usize = 1 << 20;
+const ALIAS_DEPTH: usize = 160;
 const MOST_SLOTS: usize = 4000;
 const MOST_SEARCHES: usize = 16;
 const FOLDS: [(&str, Fold); 5] = [
@@ -33,9 +34,8 @@ fn constant_of(expression: &Expression) -> Option<&Owned> {
 
 /// A constant goes on the right, where its twin is looked for.
 fn compare(comparison: Comparison, left: Expression, right: Expression) -> Expression {
-    match constant_of(&left).is_some() && constant_of(&right).is_none()
-        || !left.reads_row() && right.reads_row()
-    {
+    let is_text = |side| constant_of(side).map(|it| matches!(it.value(), Value::String(_)));
+    match is_text(&left) > is_text(&right) || !left.reads_row() && right.reads_row() {
         true => Operator::Compare(comparison.mirrored()).of([right, left]),
         false => Operator::Compare(comparison).of([left, right]),
     }
@@ -59,6 +59,14 @@ impl<'a> Planner<'a> {
 
     pub(super) fn expression(&mut self, term: &'a Term) -> Result<Expression> {
         self.count_terms(1)?;
+        // An alias adds its own height to that of the term that names it.
+        let levels = if let TermKind::Subquery { .. } = term.kind { 10 } else { 1 };
+        self.depth += levels;
+        check_depth(self.depth.saturating_sub(ALIAS_DEPTH))?;
+        self.bind(term).inspect(|_| self.depth -= levels)
+    }
+
+    fn bind(&mut self, term: &'a Term) -> Result<Expression> {
         let operands = &term.operands[..];
         Ok(match &term.kind {
             TermKind::Constant(value) => Expression::constant(value.clone()),
@@ -113,7 +121,9 @@ impl<'a> Planner<'a> {
             }
             let items = std::mem::take(&mut self.frame.scope.items);
             let is_meant = |item: &'a Item| match item {
-                Item::Named(term, alias) if alias.eq_ignore_ascii_case(name) => Some(term),
+                Item::Named(term, alias) if alias.eq_ignore_ascii_case(name) && !term.mentions(name) => {
+                    Some(term)
+                }
                 _ => None,
             };
             let aliased = items.iter().find_map(is_meant).map(|term| self.expression(term));
@@ -122,7 +132,7 @@ impl<'a> Planner<'a> {
                 return aliased;
             }
         }
-        if may_be_text {
+        if may_be_text && !self.is_confined {
             return Err(self.complain(
                 at,
                 format_args!(
@@ -183,10 +193,7 @@ impl<'a> Planner<'a> {
         };
         let function = function.ok_or_else(unknown)?;
         match operands.iter().map(|it| constant_of(it).map(Owned::value)).collect::<Option<Vec<_>>>() {
-            Some(values) => {
-                let value = Owned::from(function.call(&values)?.value());
-                self.count_terms(value.0.len() / 64).map(|()| Expression::constant(value))
-            }
+            Some(values) => Ok(Expression::constant(function.call(&values, &self.work)?.value().into())),
             None => Ok(Operator::Call(function).of(operands)),
         }
     }

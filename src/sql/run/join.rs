@@ -122,22 +122,14 @@ impl<'a, S: Snapshot> Pass<'a, S> {
             }
             if keeps_probes && !has_match { emit(row) } else { CONTINUE }
         };
-        let (source, conditions) = if let Node::Filter(input, conditions) = &other.node {
-            (&**input, &conditions[..])
-        } else {
-            (&other.node, &[][..])
-        };
+        let (source, conditions) = other.node.unfiltered();
         let mut probe = |row: &[Value<'_>]| {
-            if conditions.is_empty() || self.context.all_hold(conditions, row)? {
-                probe(row)
-            } else {
-                CONTINUE
-            }
+            if self.context.all_hold(conditions, row)? { probe(row) } else { CONTINUE }
         };
         let flow = match source {
             _ if hashed.rows.is_empty() && !keeps_probes => Flow::Continue(()),
             Node::Scan(scan) if hashed.side == 0 && !keeps_probes => {
-                self.scan(scan, hashed.hints(scan, other), &mut probe).await?
+                self.scan(scan, hashed.hints(scan, other), None, &mut probe).await?
             }
             _ => self.rows(source, &mut probe).await?,
         };

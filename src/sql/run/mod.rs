@@ -18,6 +18,7 @@ pub use self::subquery::Consumer;
 use super::datum::identify;
 use super::expression::Context;
 use super::plan::{Join, Node};
+use crate::error;
 use crate::kv::{CONTINUE, Flow, STOP, Snapshot};
 use crate::model::runtime::{Task, boxed};
 use crate::model::value::Value;
@@ -28,6 +29,10 @@ use crate::table::view::View;
 
 /// A look at the clock comes after so many rows.
 const STRIDE: u32 = 4096;
+/// A join cannot rest between the rows that one of its input leads to.
+const LONGEST_STRETCH: u32 = 4 << 20;
+/// So much work of functions counts as a row.
+const BYTES_PER_ROW: usize = 256;
 
 type Emit<'e> = dyn FnMut(&[Value<'_>]) -> Result<Flow> + 'e;
 
@@ -58,8 +63,11 @@ impl<S: Snapshot> Pass<'_, S> {
     /// Counts a row that has been emitted, and passes over one that waits for a subquery.
     #[inline(always)]
     fn after(&self, emitted: Result<Flow>) -> Result<Flow> {
-        self.run.rows.update(|rows| rows.saturating_add(1));
+        self.run.rows.update(|rows| rows + 1 + (self.context.work.take() / BYTES_PER_ROW) as u32);
         match emitted {
+            _ if self.run.rows.get() > 2 * LONGEST_STRETCH => {
+                Err(error!(LimitExceeded, "one row leads to over 8 million joined rows, or as much work"))
+            }
             Err(error)
                 if error.code() == Code::Conflict && self.context.missing.borrow().len() < self.patience =>
             {
@@ -100,7 +108,7 @@ impl<S: Snapshot> Pass<'_, S> {
         let context = self.context;
         match node {
             Node::Values(rows) => boxed(self.each(rows, |row| context.with_values(row, &[], &mut *emit))),
-            Node::Scan(scan) => boxed(self.scan(scan, Vec::new(), emit)),
+            Node::Scan(scan) => boxed(self.scan(scan, Vec::new(), None, emit)),
             Node::Filter(input, conditions) => boxed(async {
                 self.rows(input, &mut |row| {
                     if context.all_hold(conditions, row)? { emit(row) } else { CONTINUE }

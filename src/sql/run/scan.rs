@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::sort::Cutoff;
 use super::{Emit, Pass};
 use crate::kv::{CONTINUE, Entries, Flow, STOP, Snapshot};
 use crate::model::filter::Filter;
@@ -95,8 +96,14 @@ struct Buffers {
 }
 
 impl<S: Snapshot> Pass<'_, S> {
-    /// Rows that fail `hints` are of no use to the caller.
-    pub(super) async fn scan(&self, scan: &Scan, hints: Vec<Filter>, emit: &mut Emit<'_>) -> Result<Flow> {
+    /// Rows that fail `hints`, or lie beyond `cutoff`, are of no use to the caller.
+    pub(super) async fn scan(
+        &self,
+        scan: &Scan,
+        hints: Vec<Filter>,
+        cutoff: Option<&Cutoff<'_>>,
+        emit: &mut Emit<'_>,
+    ) -> Result<Flow> {
         let (view, table, mut query) = (self.run.view, &*scan.table, scan.query(Some(self.context))?);
         if let Filter::All(filters) = &mut query.filter {
             filters.extend(hints);
@@ -119,11 +126,12 @@ impl<S: Snapshot> Pass<'_, S> {
         while scan.search.is_none() {
             let (after, left) = (pause.take(), query.limit.map(|limit| limit - returned));
             let mut visit = |position: &[u8], row: &Row<'_>| {
-                flow = self.after(layout.emit(row, &mut buffers, emit))?;
+                let is_beyond = cutoff.is_some_and(|cutoff| cutoff.excludes(row));
+                flow = self.after(if is_beyond { CONTINUE } else { layout.emit(row, &mut buffers, emit) })?;
                 // To go on after a pause, a sort would have to read all again.
                 if flow.is_continue()
                     && self.is_due_a_rest()
-                    && (!plan.must_sort || self.run.budget.is_spent())
+                    && (!plan.must_sort || self.run.rows.get() > super::LONGEST_STRETCH)
                 {
                     pause = Some(position.to_vec());
                     return STOP;

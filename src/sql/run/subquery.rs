@@ -78,8 +78,13 @@ impl<S: Snapshot> Run<'_, S> {
                     leases.push(answering.lease);
                     self.budget.spend().await?;
                 }
-                let context =
-                    Context { outer, answers: &answers, missing: RefCell::default(), scores: self.scores };
+                let context = Context {
+                    outer,
+                    answers: &answers,
+                    missing: RefCell::default(),
+                    scores: self.scores,
+                    work: Default::default(),
+                };
                 let pass = Pass { run: self, context: &context, patience, hashed: RefCell::default() };
                 let outcome = pass.rows(&program.root, &mut |row| consumer.take(row)).await;
                 missing = context.missing.take().into_iter().collect();

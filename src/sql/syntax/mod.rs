@@ -5,6 +5,7 @@ mod lexer;
 mod statement;
 mod term;
 
+pub use self::cursor::check_depth;
 pub use self::lexer::{locate, statement_length};
 pub use self::statement::parse;
 use crate::model::filter::Comparison;
@@ -126,6 +127,13 @@ pub enum Question {
     Value,
     Exists,
     Contains,
+}
+
+impl Term {
+    pub fn mentions(&self, column: &str) -> bool {
+        matches!(&self.kind, TermKind::Column { name, .. } if name.eq_ignore_ascii_case(column))
+            || self.operands.iter().any(|operand| operand.mentions(column))
+    }
 }
 
 impl Select {
