@@ -65,7 +65,7 @@ describe("a server answers others during", () => {
       const [busy, other] = [await filled(await link()), await link()];
       t.after(async () => {
         // A refusal ends the retries.
-        proxy.rule = () => ({ status: 403 });
+        proxy.rule = () => ({ status: 413 });
         await server.remove();
         await Promise.allSettled([busy.close(), other.close()]);
         proxy.close();
