@@ -169,6 +169,8 @@ pub struct Query {
     pub reverse: bool,
     pub limit: Option<u64>,
     pub index: Option<String>,
+    /// Its caller reaches only some rows, so its plan must not depend on what the others hold.
+    pub is_confined: bool,
 }
 
 impl Query {

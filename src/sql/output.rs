@@ -3,17 +3,22 @@
 use hashbrown::HashMap;
 use xxhash_rust::xxh64::xxh64;
 
+use super::functions::size;
 use super::plan::Column;
 use super::run::Consumer;
+use crate::bail;
 use crate::kv::{CONTINUE, Flow};
 use crate::model::Result;
 use crate::model::value::Value;
 use crate::table::Sink;
 
+const MOST_BYTES: usize = 256 << 20;
+
 pub struct Objects<'a> {
     columns: &'a [Column],
     sink: &'a mut dyn Sink,
     names: Names,
+    bytes: usize,
     /// For a watch, of the rows so far.
     pub digest: Option<u64>,
 }
@@ -63,7 +68,7 @@ pub fn fields<'a>(
 
 impl<'a> Objects<'a> {
     pub fn new(columns: &'a [Column], sink: &'a mut dyn Sink, is_watched: bool) -> Self {
-        Self { columns, sink, names: Names::default(), digest: is_watched.then_some(0) }
+        Self { columns, sink, names: Names::default(), bytes: 0, digest: is_watched.then_some(0) }
     }
 }
 
@@ -75,6 +80,10 @@ impl Consumer for Objects<'_> {
                 .iter()
                 .for_each(|&value| crate::model::order::encode(value, &mut bytes));
             *digest = xxh64(&bytes, *digest);
+        }
+        self.bytes += row.iter().map(|&value| 16 + size(value)).sum::<usize>();
+        if self.bytes > MOST_BYTES {
+            bail!(LimitExceeded, "the result would take more than 256 MiB; read it in parts");
         }
         let (names, columns) = (&mut self.names, self.columns);
         names.row += 1;
@@ -90,6 +99,7 @@ impl Consumer for Objects<'_> {
 
     fn restart(&mut self) {
         self.digest = self.digest.and(Some(0));
+        self.bytes = 0;
         self.sink.reset();
     }
 }

@@ -24,6 +24,9 @@ use crate::search::{Budget, Reader, Searcher};
 use crate::table::view::View;
 use crate::table::{Engine, READ_ATTEMPTS, Sink};
 
+/// On a server, since all other writers wait for a change.
+const CHANGE_MILLIS: f64 = 2000.0;
+
 pub struct Statements<S: Store> {
     pub(super) engine: Engine<S>,
     searcher: Rc<Searcher<S>>,
@@ -81,7 +84,7 @@ impl<S: Store> Statements<S> {
                 .plan(&table, &mut Planner::new(&call.text, &view.catalog, view.now, own.reach.is_some()))?;
             let (memory, budget) = (
                 Memory { own: Cell::new(0), shared: &shared },
-                Budget::new(&*engine.runtime, own.time_limit_millis),
+                Budget::new(&*engine.runtime, own.time_limit_millis.map(|millis| millis.min(CHANGE_MILLIS))),
             );
             let mut operations =
                 Operations::new(change, table.clone(), &plan, memory.lease("what is to be written"));

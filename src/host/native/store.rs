@@ -24,6 +24,8 @@ use crate::{bail, error};
 const LONGEST_KEY: usize = 60_000;
 /// A read lets others have a turn after this much.
 const SLICE_BYTES: usize = 256 << 10;
+/// Fjall's first worker only flushes, and spins for as long as no other is free to take a compaction.
+const WORKERS: usize = 4;
 const ENTRY_BYTES: usize = 128;
 
 pub struct FjallStore {
@@ -57,7 +59,7 @@ fn read_error(cause: fjall::Error) -> Error {
 
 impl FjallStore {
     pub fn open(path: &Path, cache_bytes: u64, is_healthy: Arc<AtomicBool>) -> fjall::Result<Self> {
-        let database = Database::builder(path).cache_size(cache_bytes).open()?;
+        let database = Database::builder(path).cache_size(cache_bytes).worker_threads(WORKERS).open()?;
         let options = || {
             KeyspaceCreateOptions::default()
                 .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))

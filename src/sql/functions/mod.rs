@@ -119,7 +119,7 @@ impl Function {
 }
 
 #[inline]
-fn size(value: Value<'_>) -> usize {
+pub fn size(value: Value<'_>) -> usize {
     match value {
         Value::String(bytes) | Value::Binary(bytes) => bytes.len(),
         Value::Array(items) => items.size(),

@@ -47,7 +47,7 @@ fn round(arguments: &[Value<'_>], apply: fn(f64) -> f64) -> Outcome {
         digits @ -300..0 => {
             map(arguments[0], |it| apply(it / 10f64.powi(-digits as i32)) * 10f64.powi(-digits as i32))
         }
-        digits @ 1..=15 if arguments[0].as_integer().is_none() => {
+        digits @ 1..=15 if real(arguments[0])?.fract() != 0.0 => {
             map(arguments[0], |it| apply(it * 10f64.powi(digits as i32)) / 10f64.powi(digits as i32))
         }
         0 => to_whole(arguments[0], apply),

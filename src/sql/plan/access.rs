@@ -19,6 +19,7 @@ pub struct Scan {
     pub table: Rc<Table>,
     /// From `USE INDEX`. An empty name stands for none.
     index: Option<String>,
+    is_confined: bool,
     /// For each slot.
     pub contents: Vec<Option<Content>>,
     conditions: Vec<Condition>,
@@ -50,12 +51,21 @@ impl Scan {
     pub(super) fn plan(
         table: Rc<Table>,
         index: Option<String>,
+        is_confined: bool,
         contents: Vec<Option<Content>>,
         mut filter: Vec<Expression>,
     ) -> Node {
         let search = filter.iter().find_map(searched);
-        let mut scan =
-            Self { table, index, contents, conditions: Vec::new(), search, order: Vec::new(), limit: None };
+        let mut scan = Self {
+            table,
+            index,
+            is_confined,
+            contents,
+            conditions: Vec::new(),
+            search,
+            order: Vec::new(),
+            limit: None,
+        };
         filter.retain(|it| scan.condition(it).map(|condition| scan.conditions.push(condition)).is_none());
         Node::Scan(Box::new(scan)).filtered(filter)
     }
@@ -164,6 +174,7 @@ impl Scan {
             view,
             order: self.order.clone(),
             limit: self.limit,
+            is_confined: self.is_confined,
             ..Query::default()
         })
     }

@@ -153,7 +153,9 @@ impl Scope<'_> {
     fn read(&self, origin: Origin, source: usize, filter: Vec<Expression>) -> Node {
         let contents = self.slots.iter().map(|(owner, content)| (*owner == source).then(|| content.clone()));
         match origin {
-            Origin::Table { table, index } => Scan::plan(table, index, contents.collect(), filter),
+            Origin::Table { table, index } => {
+                Scan::plan(table, index, self.is_confined, contents.collect(), filter)
+            }
             Origin::Select(node, _) => {
                 let pick = |content| match content {
                     Some(Content::Position(position)) => Operator::Slot(position).into(),

@@ -44,6 +44,7 @@ pub struct Scope<'a> {
     pub slots: Vec<(usize, Content)>,
     pub aggregates: Vec<Aggregate>,
     pub takes_aggregates: bool,
+    pub is_confined: bool,
     /// Those whose aliases may be used.
     pub items: &'a [Item],
     /// The scores that `SCORE()` adds up.

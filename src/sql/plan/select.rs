@@ -21,6 +21,8 @@ impl<'a> Planner<'a> {
 
     pub(super) fn select(&mut self, select: &'a Select, extra: &[String]) -> Result<(Node, Vec<Column>)> {
         let around = std::mem::take(&mut self.frame.scope);
+        self.frame.scope.is_confined = self.is_confined;
+        self.count_terms(16 * (1 + select.from.len()))?;
         let joins = self.bind_sources(&select.from)?;
         self.frame.scope.items = &select.items;
         let filter = self.conjuncts(select.filter.as_ref())?;
@@ -100,7 +102,7 @@ impl<'a> Planner<'a> {
                 bail!(LimitExceeded, "a select gives at most 2,000 columns");
             }
         }
-        Ok(listed.into_iter().unzip())
+        self.count_terms(listed.len()).map(|()| listed.into_iter().unzip())
     }
 
     fn all_of(&mut self, table: Option<&str>) -> Result<Vec<(Expression, Column)>> {

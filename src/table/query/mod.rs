@@ -125,8 +125,10 @@ impl<S: Snapshot> View<S> {
     /// The query as the planner should see it. A token for one partition is as good as a filter.
     pub fn expand<'a>(&self, table: &Table, query: &'a Query) -> Result<Cow<'a, Query>> {
         let mut query = spell_out(table, query)?;
-        if let Some(partition) = self.bounds.as_ref().and_then(|bounds| bounds.partition.as_ref()) {
-            query.to_mut().require_equal(&table.key[0].name, partition);
+        if let Some(bounds) = &self.bounds {
+            let query = query.to_mut();
+            query.is_confined = true;
+            bounds.partition.iter().for_each(|partition| query.require_equal(&table.key[0].name, partition));
         }
         Ok(query)
     }

@@ -115,7 +115,7 @@ impl<'a> Planner<'a> {
 
     /// Whether the index has an entry for every row that the query could return.
     fn can_use(&self, index: &Index) -> bool {
-        let is_whole = !index.has_gaps && !self.table.can_expire();
+        let is_whole = !index.has_gaps && !self.query.is_confined && !self.table.can_expire();
         index.backfill.is_none()
             && self.query.view.versions == ALL_VERSIONS
             && index
