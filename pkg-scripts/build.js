@@ -15,11 +15,11 @@ const staging = join(generated, "dist");
 const targets = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
 
 /** Leaves the engine in `staging` as `name`.wasm, and its glue in `generated`. */
-function buildEngine(name, features) {
+function buildEngine(name, profile, features) {
   // Named here and not in Cargo.toml: beside an rlib, Cargo would skip link-time optimisation.
   const kind = ["--lib", "--crate-type", "cdylib"];
-  run("cargo", ["rustc", "--locked", "--profile", "wasm", ...kind, ...FOR_WASM, "--features", features]);
-  const module = join(targets, WASM_TARGET, "wasm", "tabletide.wasm");
+  run("cargo", ["rustc", "--locked", "--profile", profile, ...kind, ...FOR_WASM, "--features", features]);
+  const module = join(targets, WASM_TARGET, profile, "tabletide.wasm");
   run("wasm-bindgen", [module, "--target", "no-modules", "--no-typescript", "--out-dir", generated]);
 
   // The glue holds its instance in a variable. As a function, it can serve a new one after a trap.
@@ -62,9 +62,9 @@ function bundle(name, entries) {
 setUpBuild();
 rmSync(staging, { recursive: true, force: true });
 mkdirSync(staging, { recursive: true });
-buildEngine("tabletide", "");
+buildEngine("tabletide", "wasm", "");
 bundle("tabletide", { "": "index.ts", "sas-": "sas.ts" });
-buildEngine("tabletide-full", "full");
+buildEngine("tabletide-full", "wasm-full", "full");
 bundle("tabletide-full", { "full-": "index.ts" });
 run("tsc", ["--outDir", join(staging, "types")]);
 rmSync(dist, { recursive: true, force: true });

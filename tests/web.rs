@@ -15,9 +15,9 @@ use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 wasm_bindgen_test_configure!(run_in_browser);
 
 #[wasm_bindgen(inline_js = "
-    const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+    const sleep = (millis) => ({ promise: new Promise((resolve) => setTimeout(resolve, millis)), cancel() {} });
     export const platform = (run) =>
-        ({ schedule: () => queueMicrotask(run), sleep, yieldNow: () => sleep(0), adopt() {}, release() {} });
+        ({ schedule: () => queueMicrotask(run), sleep, yieldNow: () => sleep(0).promise, adopt() {}, release() {} });
 ")]
 extern "C" {
     fn platform(run: JsValue) -> JsValue;

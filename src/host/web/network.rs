@@ -68,9 +68,11 @@ impl Tokens for TokenSource {
     }
 }
 
+type OnMessage = Closure<dyn Fn(MessageEvent)>;
+
 pub struct OtherTabs {
     channel: Option<BroadcastChannel>,
-    on_message: RefCell<Option<Closure<dyn Fn(MessageEvent)>>>,
+    on_message: RefCell<Option<OnMessage>>,
 }
 
 impl OtherTabs {
