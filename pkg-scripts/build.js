@@ -66,6 +66,13 @@ buildEngine("tabletide", "wasm", "");
 bundle("tabletide", { "": "index.ts", "sas-": "sas.ts" });
 buildEngine("tabletide-full", "wasm-full", "full");
 bundle("tabletide-full", { "full-": "index.ts" });
+run("esbuild", [
+  "src/js/react.ts",
+  "--format=esm",
+  `--banner:js="use client";`,
+  `--outdir=${staging}`,
+  "--log-level=warning",
+]);
 run("tsc", ["--outDir", join(staging, "types")]);
 rmSync(dist, { recursive: true, force: true });
 renameSync(staging, dist);

@@ -1,4 +1,4 @@
-import { report } from "./errors.js";
+import { deliver, report } from "./errors.js";
 import type { Pick } from "./instance.js";
 import type { Send } from "./rows.js";
 import { type Session, all, extra } from "./session.js";
@@ -75,5 +75,12 @@ export class LiveQuery<R> extends Query<R> {
       onRows,
       onError,
     );
+  }
+
+  /** Makes it a Svelte store, whose value is `undefined` until the first rows are there. */
+  subscribe(onValue: (rows: R[] | undefined) => unknown): () => void {
+    const stop = this.watch(onValue);
+    deliver(onValue, undefined);
+    return stop;
   }
 }

@@ -6,11 +6,14 @@ use crate::model::access::Rights;
 use crate::model::value::Owned;
 use crate::model::{Result, parse};
 
+const SHORT_CALL: usize = 4096;
 const LONGEST_TEXT: usize = 1 << 20;
 
 pub struct Call {
     pub(super) text: String,
     pub(super) statement: Statement,
+    /// How many it has, unless it is too long for its plan to be kept.
+    pub(super) parameters: Option<usize>,
     /// Those whose rows it reads.
     pub tables: Vec<String>,
 }
@@ -23,25 +26,29 @@ pub enum Need<'a> {
 }
 
 impl Call {
-    /// `arguments` are the text and the parameters.
-    pub fn parse(arguments: &Owned) -> Result<Self> {
+    /// The text and the parameters.
+    pub(super) fn unpack(arguments: &Owned) -> Result<(&str, Vec<Owned>)> {
         let mut arguments = parse::arguments(&arguments.0)?;
-        let (text, parameters) =
-            (arguments.take("the statement").string()?, arguments.take("the parameters"));
+        let (text, parameters) = (arguments.take("the statement").str()?, arguments.take("the parameters"));
         if text.len() > LONGEST_TEXT {
             bail!(LimitExceeded, "a statement takes at most 1 MiB; pass long values as parameters");
         }
         let checked = |parameter: parse::Input<'_>| {
             Ok(parameter.owned()).and_then(|it| it.packed().check_storable().map(|()| it))
         };
-        let parameters = if parameters.is_absent() { Vec::new() } else { parameters.list(checked)? };
-        let (statement, mut tables) = syntax::parse(&text, parameters)?;
+        Ok((text, if parameters.is_absent() { Vec::new() } else { parameters.list(checked)? }))
+    }
+
+    pub fn parse(arguments: &Owned) -> Result<Self> {
+        let (text, values) = Self::unpack(arguments)?;
+        let parameters = (arguments.0.len() <= SHORT_CALL).then_some(values.len());
+        let (statement, mut tables) = syntax::parse(text, values)?;
         if let Statement::Describe(table) | Statement::ShowIndexes(table) = &statement {
             tables.push(table.clone());
         }
         tables.sort_unstable();
         tables.dedup();
-        Ok(Self { text, statement, tables })
+        Ok(Self { text: text.to_owned(), statement, tables, parameters })
     }
 
     pub fn need(&self) -> Need<'_> {

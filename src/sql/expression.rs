@@ -23,6 +23,8 @@ pub struct Expression {
 pub enum Operator {
     /// With its [`datum::twin`].
     Constant(Owned, Option<Owned>),
+    /// By its place from the last. Its operand is the constant that it was when it was planned.
+    Parameter(usize),
     Slot(usize),
     /// A value that this subquery has been given by the select around it.
     Outer(usize),
@@ -56,6 +58,8 @@ pub type Query = (usize, Vec<u8>);
 /// Rows are visited with no way to wait, so a subquery cannot run when it is needed. It is noted as
 /// missing and the row is passed over; the select runs again once those have been answered.
 pub struct Context<'a> {
+    /// As constants, last first. Empty for those that the plan was made with.
+    pub parameters: &'a [Expression],
     pub outer: &'a [Value<'a>],
     pub answers: &'a HashMap<Query, Answer>,
     pub missing: RefCell<HashSet<Query>>,
@@ -123,6 +127,7 @@ impl Context<'_> {
     /// For expressions of constants.
     pub fn empty<T>(then: impl FnOnce(&Context<'_>) -> T) -> T {
         then(&Context {
+            parameters: &[],
             outer: &[],
             answers: &HashMap::new(),
             missing: RefCell::default(),
@@ -137,6 +142,15 @@ impl Context<'_> {
             Operator::Slot(slot) => Ok(Datum::Borrowed(row[*slot])),
             Operator::Constant(value, _) => Ok(Datum::Borrowed(value.value())),
             _ => self.compute(expression, row),
+        }
+    }
+
+    /// The constant that a parameter is now, and any other expression as it is.
+    #[inline(always)]
+    pub fn settled<'v>(&'v self, expression: &'v Expression) -> &'v Expression {
+        match expression.operator {
+            Operator::Parameter(at) => self.parameters.get(at).unwrap_or(&expression.operands[0]),
+            _ => expression,
         }
     }
 
@@ -174,6 +188,7 @@ impl Context<'_> {
     fn truth(&self, expression: &Expression, row: &[Value<'_>]) -> Result<Option<bool>> {
         Ok(match (&expression.operator, &expression.operands[..]) {
             (&Operator::Compare(comparison), [left, right]) => {
+                let right = self.settled(right);
                 let (left_value, right_value) = (self.value(left, row)?, self.value(right, row)?);
                 let (left_value, right_value) = (left_value.value(), right_value.value());
                 let suits = |twin: &Value<'_>| order::rank_of(*twin) == order::rank_of(left_value);
@@ -204,6 +219,7 @@ impl Context<'_> {
         let operands = &expression.operands[..];
         match &expression.operator {
             Operator::Slot(_) | Operator::Constant(..) => self.value(expression, row),
+            Operator::Parameter(_) => self.value(self.settled(expression), row),
             Operator::Outer(at) => Ok(Datum::Borrowed(self.outer[*at])),
             Operator::Compare(_) | Operator::And | Operator::Or | Operator::Not | Operator::In(_) => {
                 self.truth(expression, row).map(Datum::truth)

@@ -8,6 +8,7 @@ mod functions;
 mod inspect;
 mod output;
 mod plan;
+mod prepared;
 mod run;
 mod statements;
 mod syntax;

@@ -7,9 +7,11 @@ use hashbrown::HashMap;
 
 use super::call::Call;
 use super::change::Operations;
+use super::expression::Expression;
 use super::inspect::{self, Explanation};
 use super::output::Objects;
-use super::plan::{Planner, Program, Search};
+use super::plan::{Planner, Search};
+use super::prepared::{Plans, Prepared};
 use super::run::{Memory, Run};
 use super::syntax::{Select, Statement};
 use super::watch::Watches;
@@ -32,6 +34,7 @@ pub struct Statements<S: Store> {
     searcher: Rc<Searcher<S>>,
     /// What all running statements hold.
     memory: Rc<Cell<usize>>,
+    plans: Plans,
     pub(super) watches: Watches,
 }
 
@@ -41,14 +44,26 @@ pub(super) struct Seen {
     pub expires_in: Option<i64>,
 }
 
+/// What a select's run takes besides its view and its plan.
+struct Inputs<'a> {
+    parameters: &'a [Expression],
+    scores: &'a [HashMap<Vec<u8>, f32>],
+    memory: &'a Memory<'a>,
+    budget: &'a Budget<'a>,
+}
+
 impl<S: Store> Statements<S> {
     pub fn new(engine: Engine<S>, searcher: Rc<Searcher<S>>) -> Self {
-        Self { engine, searcher, memory: Rc::default(), watches: Watches::default() }
+        Self { engine, searcher, memory: Rc::default(), plans: Plans::default(), watches: Watches::default() }
     }
 
     /// A change takes its place among the writes when this is first polled.
     pub async fn execute(&self, arguments: &Owned, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
-        let (_running, call) = (self.engine.enter()?, Call::parse(arguments)?);
+        let (_running, (text, values)) = (self.engine.enter()?, Call::unpack(arguments)?);
+        if self.plans.has(text) && self.repeat(text, values, caller, sink).await? {
+            return Ok(Reply::Done);
+        }
+        let call = Call::parse(arguments)?;
         match &call.statement {
             Statement::Select(select) => {
                 self.select(&call, select, caller, sink, false).await.map(|_| Reply::Done)
@@ -56,6 +71,38 @@ impl<S: Store> Statements<S> {
             Statement::Change(_) => boxed(self.change(call, caller)).await,
             _ => boxed(self.inspect(&call, caller)).await.map(Reply::Values),
         }
+    }
+
+    /// Runs a select by the plan that it had before. Gives `false` if that no longer holds.
+    async fn repeat(
+        &self,
+        text: &str,
+        values: Vec<Owned>,
+        caller: &Caller,
+        sink: &mut dyn Sink,
+    ) -> Result<bool> {
+        let view = self.engine.view().await?;
+        let fits =
+            |it: &Rc<Prepared>| (it.parameters, it.is_confined) == (values.len(), caller.reach.is_some());
+        let Some(prepared) = self.plans.get(&view.catalog, text).filter(fits) else { return Ok(false) };
+        let parameters: Vec<_> = values.into_iter().rev().map(Expression::constant).collect();
+        let (memory, budget) = self.allowance(caller);
+        let inputs = Inputs { parameters: &parameters, scores: &[], memory: &memory, budget: &budget };
+        match self
+            .run(view, &prepared, inputs, caller, Objects::new(&prepared.program.columns, sink, false))
+            .await
+        {
+            Err(error) if error.code() == Code::Busy => sink.reset(),
+            seen => return seen.map(|_| true),
+        }
+        Ok(false)
+    }
+
+    fn allowance(&self, caller: &Caller) -> (Memory<'_>, Budget<'_>) {
+        (
+            Memory { own: Cell::new(0), shared: &self.memory },
+            Budget::new(&*self.engine.runtime, caller.time_limit_millis),
+        )
     }
 
     async fn inspect(&self, call: &Call, caller: &Caller) -> Result<Vec<Owned>> {
@@ -90,6 +137,7 @@ impl<S: Store> Statements<S> {
                 Operations::new(change, table.clone(), &plan, memory.lease("what is to be written"));
             let run = Run {
                 view,
+                parameters: &[],
                 traffic: &engine.traffic,
                 budget: &budget,
                 memory: &memory,
@@ -135,23 +183,30 @@ impl<S: Store> Statements<S> {
         sink: &mut dyn Sink,
         is_watched: bool,
     ) -> Result<Seen> {
-        let plan = |view: &View<S::Snapshot>| -> Result<(Program, Vec<Search>)> {
-            let mut planner = Planner::new(&call.text, &view.catalog, view.now, caller.reach.is_some());
-            Ok((planner.program(select)?, planner.searches))
+        let plan = |view: &View<S::Snapshot>| -> Result<(Rc<Prepared>, Vec<Search>)> {
+            let (is_confined, parameters) = (caller.reach.is_some(), call.parameters.unwrap_or(0));
+            let mut planner = Planner::new(&call.text, &view.catalog, view.now, is_confined);
+            let prepared = Rc::new(Prepared {
+                program: planner.program(select)?,
+                tables: call.tables.clone(),
+                parameters,
+                is_confined,
+            });
+            if call.parameters.is_some() && planner.is_worth_keeping(parameters) {
+                self.plans.keep(&view.catalog, &call.text, prepared.clone());
+            }
+            Ok((prepared, planner.searches))
         };
-        let (memory, budget) = (
-            Memory { own: Cell::new(0), shared: &self.memory },
-            Budget::new(&*self.engine.runtime, caller.time_limit_millis),
-        );
+        let (memory, budget) = self.allowance(caller);
         let (mut view, mut scores, mut lease) =
             (self.engine.view().await?, Vec::new(), memory.lease("a search"));
-        let (mut program, searches) = plan(&view)?;
+        let (mut prepared, searches) = plan(&view)?;
         if !searches.is_empty() {
             // The rows must be read as of the same write as the indexes, which may be a later one.
             let readers = boxed(self.readers(&searches)).await?;
             view = readers[0].view();
             let (again, same_searches) = plan(&view)?;
-            program = Some(again).filter(|_| same_searches == searches).ok_or_else(unsettled)?;
+            prepared = Some(again).filter(|_| same_searches == searches).ok_or_else(unsettled)?;
             for (search, reader) in searches.iter().zip(&readers) {
                 let mut hits = HashMap::new();
                 let mut add =
@@ -160,22 +215,36 @@ impl<S: Store> Statements<S> {
                 scores.push(hits);
             }
         }
+        let inputs = Inputs { parameters: &[], scores: &scores, memory: &memory, budget: &budget };
+        self.run(view, &prepared, inputs, caller, Objects::new(&prepared.program.columns, sink, is_watched))
+            .await
+    }
+
+    async fn run(
+        &self,
+        mut view: View<S::Snapshot>,
+        prepared: &Prepared,
+        inputs: Inputs<'_>,
+        caller: &Caller,
+        mut objects: Objects<'_>,
+    ) -> Result<Seen> {
         // A token that has a range is for one table.
-        if let Some(table) = call.tables.first().filter(|_| caller.reach.is_some()) {
+        if let Some(table) = prepared.tables.first().filter(|_| prepared.is_confined) {
             view.confine(&*view.catalog.table(table)?, caller)?;
         }
-        let expiry = is_watched.then_some(Cell::new(i64::MAX));
+        let (Inputs { parameters, scores, memory, budget }, expiry) =
+            (inputs, objects.digest.map(|_| Cell::new(i64::MAX)));
         let run = Run {
             view: &view,
+            parameters,
             traffic: &self.engine.traffic,
-            budget: &budget,
-            memory: &memory,
-            scores: &scores,
+            budget,
+            memory,
+            scores,
             expiry,
             rows: Cell::new(0),
         };
-        let mut objects = Objects::new(&program.columns, sink, is_watched);
-        run.program(&program, &[], &mut objects).await?;
+        run.program(&prepared.program, &[], &mut objects).await?;
         let expiry = run.expiry.map(Cell::into_inner).filter(|&expiry| expiry < i64::MAX);
         Ok(Seen { digest: objects.digest.unwrap_or(0), expires_in: expiry.map(|expiry| expiry - view.now) })
     }

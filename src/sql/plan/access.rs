@@ -127,7 +127,7 @@ impl Scan {
             Operator::Compare(comparison) => Some(*comparison),
             _ => None,
         };
-        let (operand, value) = (&test.operands[1], context.value(&test.operands[1], &[])?);
+        let (operand, value) = (context.settled(&test.operands[1]), context.value(&test.operands[1], &[])?);
         let values = [Some(value.value()), comparison.and_then(|it| operand.twin(it))].into_iter().flatten();
         let is_written_out = matches!(operand.operator, Operator::Constant(..)) && !is_null(value.value());
         if let Some(at) = self

@@ -1,6 +1,7 @@
 //! What names mean. A table has every column, so one that no table is known to have is just NULL.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::fmt::Arguments;
 use std::rc::Rc;
 
@@ -44,6 +45,7 @@ pub struct Scope<'a> {
     pub slots: Vec<(usize, Content)>,
     pub aggregates: Vec<Aggregate>,
     pub takes_aggregates: bool,
+    pub is_in_filter: bool,
     pub is_confined: bool,
     /// Those whose aliases may be used.
     pub items: &'a [Item],
@@ -73,6 +75,10 @@ pub struct Planner<'a> {
     /// Of functions of constants.
     pub(super) work: Cell<usize>,
     pub searches: Vec<Search>,
+    /// Those that the plan takes any value for.
+    pub(super) open_parameters: BTreeSet<usize>,
+    /// The plan depends on the time, or on the value of a parameter.
+    pub(super) is_particular: bool,
 }
 
 impl Scope<'_> {
@@ -93,8 +99,31 @@ pub fn field_of(object: Expression, name: &str) -> Expression {
 
 impl<'a> Planner<'a> {
     pub fn new(text: &'a str, catalog: &'a Catalog, now: i64, is_confined: bool) -> Self {
-        let (frame, outer_frames, terms, depth, work, searches) = Default::default();
-        Self { text, catalog, now, is_confined, frame, outer_frames, terms, depth, work, searches }
+        let (frame, outer_frames, terms, depth, work, searches, open_parameters, is_particular) =
+            Default::default();
+        Self {
+            text,
+            catalog,
+            now,
+            is_confined,
+            frame,
+            outer_frames,
+            terms,
+            depth,
+            work,
+            searches,
+            open_parameters,
+            is_particular,
+        }
+    }
+
+    /// Whether the plan is small, and good for any values of its parameters.
+    pub fn is_worth_keeping(&self, parameters: usize) -> bool {
+        let is_small = self.terms < 1000 && self.work.get() < 4096;
+        is_small
+            && !self.is_particular
+            && self.searches.is_empty()
+            && self.open_parameters.len() == parameters
     }
 
     pub(super) fn complain(&self, at: usize, complaint: Arguments<'_>) -> Error {

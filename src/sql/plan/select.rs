@@ -23,10 +23,12 @@ impl<'a> Planner<'a> {
         let around = std::mem::take(&mut self.frame.scope);
         self.frame.scope.is_confined = self.is_confined;
         self.count_terms(16 * (1 + select.from.len()))?;
+        self.frame.scope.is_in_filter = true;
         let joins = self.bind_sources(&select.from)?;
         self.frame.scope.items = &select.items;
         let filter = self.conjuncts(select.filter.as_ref())?;
-        (self.frame.scope.items, self.frame.scope.takes_aggregates) = (&[], true);
+        let scope = &mut self.frame.scope;
+        (scope.items, scope.takes_aggregates, scope.is_in_filter) = (&[], true, false);
         let (mut values, mut columns) = self.items(&select.items)?;
         for name in extra {
             values.push(self.frame.scope.slot(0, Content::Column(name.clone())));

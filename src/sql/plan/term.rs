@@ -69,7 +69,10 @@ impl<'a> Planner<'a> {
     fn bind(&mut self, term: &'a Term) -> Result<Expression> {
         let operands = &term.operands[..];
         Ok(match &term.kind {
-            TermKind::Constant(value) => Expression::constant(value.clone()),
+            TermKind::Constant(value) => {
+                self.is_particular |= term.parameter.is_some();
+                Expression::constant(value.clone())
+            }
             TermKind::Column { table, name, may_be_text } => {
                 self.named(table.as_deref(), name, *may_be_text, term.at)?
             }
@@ -96,7 +99,16 @@ impl<'a> Planner<'a> {
     }
 
     fn comparison(&mut self, comparison: Comparison, left: &'a Term, right: &'a Term) -> Result<Expression> {
-        Ok(compare(comparison, self.expression(left)?, self.expression(right)?))
+        let left = self.expression(left)?;
+        // Only in a filter: elsewhere two parameters of one value have to be the same expression.
+        if let (TermKind::Constant(value), Some(at), true) =
+            (&right.kind, right.parameter, self.frame.scope.is_in_filter && left.reads_row())
+        {
+            self.open_parameters.insert(at);
+            return Ok(Operator::Compare(comparison)
+                .of([left, Operator::Parameter(at).of([Expression::constant(value.clone())])]));
+        }
+        Ok(compare(comparison, left, self.expression(right)?))
     }
 
     fn membership(&mut self, subject: &'a Term, candidates: &'a [Term]) -> Result<Expression> {
@@ -178,7 +190,10 @@ impl<'a> Planner<'a> {
         let function = match (name, count) {
             ("coalesce" | "ifnull", 1..) => return Ok(Operator::Coalesce.of(operands)),
             ("if" | "iif", 3) => return Ok(Operator::Case.of(operands)),
-            ("now", 0) => return Ok(Expression::constant(Value::Date { millis: self.now, ticks: 0 }.into())),
+            ("now", 0) => {
+                self.is_particular = true;
+                return Ok(Expression::constant(Value::Date { millis: self.now, ticks: 0 }.into()));
+            }
             ("text_match", 2..=4) | ("text_match_phrase", 2) | ("search", 1) => {
                 return self.search(name, &operands, term.at);
             }

@@ -16,7 +16,7 @@ use hashbrown::{HashMap, HashSet};
 pub use self::memory::{Lease, Memory};
 pub use self::subquery::Consumer;
 use super::datum::identify;
-use super::expression::Context;
+use super::expression::{Context, Expression};
 use super::plan::{Join, Node};
 use crate::error;
 use crate::kv::{CONTINUE, Flow, STOP, Snapshot};
@@ -39,6 +39,7 @@ type Emit<'e> = dyn FnMut(&[Value<'_>]) -> Result<Flow> + 'e;
 /// What all of one statement shares.
 pub struct Run<'a, S> {
     pub view: &'a View<S>,
+    pub parameters: &'a [Expression],
     pub traffic: &'a Traffic,
     pub budget: &'a Budget<'a>,
     pub memory: &'a Memory<'a>,

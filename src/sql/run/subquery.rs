@@ -79,6 +79,7 @@ impl<S: Snapshot> Run<'_, S> {
                     self.budget.spend().await?;
                 }
                 let context = Context {
+                    parameters: self.parameters,
                     outer,
                     answers: &answers,
                     missing: RefCell::default(),

@@ -88,6 +88,8 @@ pub struct Term {
     pub operands: Vec<Term>,
     /// Its offset in the text.
     pub at: usize,
+    /// For a constant that came as a parameter, how many came after it.
+    pub parameter: Option<usize>,
     /// Of the tree, which later stages walk by recursion.
     height: usize,
 }

@@ -43,14 +43,14 @@ fn call(name: &str) -> TermKind {
 }
 
 fn constant(value: impl Into<Owned>, at: usize) -> Term {
-    Term { kind: TermKind::Constant(value.into()), operands: Vec::new(), at, height: 1 }
+    Term { kind: TermKind::Constant(value.into()), operands: Vec::new(), at, parameter: None, height: 1 }
 }
 
 impl Cursor<'_> {
     fn node(&self, kind: TermKind, operands: Vec<Term>, at: usize) -> Result<Term> {
         let inner = if let TermKind::Subquery { height, .. } = kind { height } else { 0 };
         let height = 1 + operands.iter().map(|operand| operand.height).fold(inner, usize::max);
-        check_depth(height).map(|()| Term { kind, operands, at, height })
+        check_depth(height).map(|()| Term { kind, operands, at, parameter: None, height })
     }
 
     pub(super) fn term(&mut self) -> Result<Term> {
@@ -206,7 +206,8 @@ impl Cursor<'_> {
                 .ok_or_else(|| self.complain(format_args!("this ? has no parameter")))?,
             _ => return self.compound(),
         };
-        self.advance().map(|_| constant(value, at))
+        let parameter = token.is("?").then(|| self.parameters.len());
+        self.advance().map(|_| Term { parameter, ..constant(value, at) })
     }
 
     fn compound(&mut self) -> Result<Term> {

@@ -70,3 +70,20 @@ defineTable<Job>({ key: { crew: "string" } });
 await db.table("notes").put({ user: "ann", seen: new Map() });
 // @ts-expect-error The option has no such value.
 await open("field-app", { durability: "fast" });
+
+const found = await jobs.search({
+  query: {
+    bool: { must: { match: { field: "status", text: "open" } }, mustNot: [{ exists: { field: "due" } }] },
+  },
+  aggregations: {
+    byTeam: { groupByField: { field: "team", aggregations: { visits: { sum: { field: "visits" } } } } },
+  },
+});
+found.hits[0].row satisfies Job;
+found.aggregations?.byTeam[0].visits satisfies number | undefined;
+// @ts-expect-error A match needs its text.
+await jobs.search({ query: { match: { field: "status" } } });
+
+(await db.sql<{ n: number }>`SELECT count(*) AS n FROM jobs WHERE team = ${"north"}`)[0].n satisfies number;
+// @ts-expect-error Parameters come in an array.
+await db.sql("SELECT ?", 1);

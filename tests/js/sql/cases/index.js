@@ -6,11 +6,12 @@ import { cases as errors } from "./errors.js";
 import { cases as expressions } from "./expressions.js";
 import { cases as functions } from "./functions.js";
 import { cases as plans } from "./plans.js";
+import { cases as repeats } from "./repeats.js";
 import { cases as search } from "./search.js";
 import { cases as selects } from "./selects.js";
 import { cases as watch } from "./watch.js";
 
-export const TOPICS = { selects, expressions, functions, search, plans, changes, errors, watch };
+export const TOPICS = { selects, expressions, functions, search, plans, repeats, changes, errors, watch };
 
 const tables = {
   jobs: {
