@@ -19,6 +19,7 @@ use crate::model::codec::{self, Reader, common_prefix, put_sized, put_varint};
 use crate::model::order;
 
 pub const BLOCK_TERMS: usize = 1024;
+const CHUNK: usize = 16;
 
 /// Keywords sort as strings do everywhere else, and row keys by their bytes.
 #[derive(Clone, Copy)]
@@ -116,7 +117,6 @@ impl Directory {
     }
 }
 
-#[derive(Default)]
 pub struct Block {
     text: Vec<u8>,
     /// Before each term and after the last: the offsets in `text`, in the postings and in the positions.
@@ -129,29 +129,51 @@ pub struct Block {
 
 impl Block {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (mut reader, mut block, mut start) = (Reader(bytes), Self::default(), 0);
-        let mut ends = [0, reader.varint()? as u32, reader.varint()? as u32];
-        block.offsets.push(ends);
+        let mut reader = Reader(bytes);
+        let (mut ends, mut start) = ([0, reader.varint()? as u32, reader.varint()? as u32], 0);
+        let (mut offsets, mut shares) =
+            (Vec::with_capacity(BLOCK_TERMS + 1), Vec::with_capacity(BLOCK_TERMS));
+        let mut text = vec![0; 2 * bytes.len()];
+        offsets.push(ends);
         while !reader.0.is_empty() {
-            let (shared, end) = (reader.length()?, block.text.len());
-            block
-                .text
-                .extend_from_within(start..start + Some(shared).filter(|&shared| shared <= end - start)?);
-            block.text.extend_from_slice(reader.sized()?);
+            let (shared, end, length) = (
+                reader.length().filter(|&it| it <= ends[0] as usize - start)?,
+                ends[0] as usize,
+                reader.length()?,
+            );
+            let (ahead, own) = (reader.0, reader.take(length)?);
+            if text.len() < end + shared + length + CHUNK {
+                text.resize(2 * (end + shared + length + CHUNK), 0);
+            }
+            // In WebAssembly a copy of no fixed size is a call, which takes longer than all else here.
+            match (text[start..].first_chunk::<CHUNK>().copied(), ahead.first_chunk::<CHUNK>()) {
+                (Some(before), Some(ahead)) if shared.max(length) <= CHUNK => {
+                    *text[end..].first_chunk_mut()? = before;
+                    *text[end + shared..].first_chunk_mut()? = *ahead;
+                }
+                _ => {
+                    text.copy_within(start..start + shared, end);
+                    text[end + shared..][..length].copy_from_slice(own);
+                }
+            }
             ends = [
-                block.text.len() as u32,
+                (end + shared + length) as u32,
                 ends[1].checked_add(reader.varint()? as u32)?,
                 ends[2].checked_add(reader.varint()? as u32)?,
             ];
-            block.offsets.push(ends);
-            block.shared.push(shared as u16);
+            offsets.push(ends);
+            shares.push(shared as u16);
             start = end;
         }
-        Some(block)
+        text.truncate(ends[0] as usize);
+        text.shrink_to_fit();
+        offsets.shrink_to_fit();
+        shares.shrink_to_fit();
+        Some(Self { text, offsets, shared: shares, shallower: OnceCell::new() })
     }
 
     pub fn weight(&self) -> usize {
-        self.text.capacity() + 16 * self.offsets.capacity()
+        self.text.len() + 16 * self.offsets.len()
     }
 
     pub fn len(&self) -> usize {
