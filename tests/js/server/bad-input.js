@@ -157,11 +157,13 @@ describe("bad input", { timeout }, () => {
     assert.match(await send({ body: large }), /^413 .*32 MiB/);
     assert.match(await send({ body: large.subarray(1) }), /^400 /);
     assert.equal((await exchange(server, token, large, { "transfer-encoding": "chunked" })).status, 413);
-    const before = peakMib(server);
     const body = gzipSync(Buffer.alloc(256 * MIB), { level: 1 });
-    for (const route of ROUTES)
+    for (const route of ROUTES) {
+      // Each by itself: the allocator may not yet have given back what the one before used.
+      const before = peakMib(server);
       assert.match(await send({ route, body, headers: GZIP }), /^413 .*decompressed/);
-    assert.ok(peakMib(server) - before < 128);
+      assert.ok(peakMib(server) - before < 128);
+    }
   });
 
   survives("too many calls or keys in a small body are refused", async ({ send }) => {
