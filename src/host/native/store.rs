@@ -9,7 +9,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fjall::config::CompressionPolicy;
+use fjall::config::{BlockSizePolicy, CompressionPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
 
 use crate::kv::{
@@ -26,6 +26,8 @@ const LONGEST_KEY: usize = 60_000;
 const SLICE_BYTES: usize = 256 << 10;
 /// Fjall's first worker only flushes, and spins for as long as no other is free to take a compaction.
 const WORKERS: usize = 4;
+/// A range of rows costs a read of the disk for each block.
+const BLOCK_BYTES: u32 = 16 << 10;
 const ENTRY_BYTES: usize = 128;
 
 pub struct FjallStore {
@@ -62,6 +64,7 @@ impl FjallStore {
         let database = Database::builder(path).cache_size(cache_bytes).worker_threads(WORKERS).open()?;
         let options = || {
             KeyspaceCreateOptions::default()
+                .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
                 .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
         };
         let keyspace = database.keyspace("tables", options)?;
