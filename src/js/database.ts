@@ -5,6 +5,14 @@ import { reportProgress } from "./search.js";
 import { type Session, extra, nothing } from "./session.js";
 import { runSql, watchSql } from "./sql.js";
 import { Table } from "./table.js";
+import {
+  type ExportOptions,
+  type ImportOptions,
+  type ImportSource,
+  type Imported,
+  exportFrom,
+  importInto,
+} from "./transfer.js";
 import type * as t from "./types.js";
 import type { Value } from "./values.js";
 
@@ -127,6 +135,16 @@ export abstract class BaseDatabase<T extends t.Tables = t.Tables> {
     onError?: (error: unknown) => void,
   ): () => void {
     return watchSql(this.session, text, parameters, onRows, onError);
+  }
+
+  /** One snapshot of the tables, with their definitions, versions and unsent writes. It needs `tabletide/full`. */
+  export(options?: ExportOptions): ReadableStream<Uint8Array> {
+    return exportFrom(this.session, undefined, options);
+  }
+
+  /** Adds the tables of an export, all at once or not at all. It needs `tabletide/full`. */
+  import(source: ImportSource, options?: ImportOptions): Promise<Imported> {
+    return importInto(this.session, undefined, source, options);
   }
 
   /** Reads every table to measure it. Traffic figures are since `open`, or since the server's start. */

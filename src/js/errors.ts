@@ -32,6 +32,8 @@ export type ErrorCode =
   | "Unreachable"
   | "LostInRestore"
   | "UnsentWrites"
+  | "WrongKey"
+  | "InvalidFile"
   | "LoadFailed";
 
 export interface ErrorDetails {

@@ -9,12 +9,25 @@ import type { OpenOptions, Tables } from "./types.js";
 
 export { defineTable } from "./database.js";
 export { type ErrorCode, TabletideError } from "./errors.js";
+export type { EncryptionKey, WasmSource } from "./instance.js";
 export type { LiveQuery, Query } from "./query.js";
+export { listDatabases } from "./local.js";
 export type { CorsRule, Policy } from "./remote.js";
-export type { RejectedWrite, Sync, SyncEvents, SyncOptions, SyncStatus } from "./sync.js";
+export type { RejectedWrite, Sync, SyncEvents, SyncOptions, SyncStatus, UnsentWrite } from "./sync.js";
 export type * from "./search-types.js";
 export type { Table } from "./table.js";
 export type { Transaction, TransactionOptions } from "./transaction.js";
+export type {
+  ColumnType,
+  ExportOptions,
+  ImportOptions,
+  ImportSource,
+  Imported,
+  RowExportOptions,
+  RowFormat,
+  RowImportOptions,
+  TransferProgress,
+} from "./transfer.js";
 export type { ReadOptions, Tunnel, TunnelBatch } from "./tunnel.js";
 export type * from "./types.js";
 export { Double, Guid, type KeyValue, PreciseDate, type Value } from "./values.js";

@@ -9,6 +9,9 @@ import { unpack } from "./unpack.js";
 
 export type WasmSource = string | URL | Uint8Array | ArrayBuffer | WebAssembly.Module;
 
+/** 32 random bytes, or an AES-GCM key that may encrypt and decrypt. */
+export type EncryptionKey = Uint8Array | CryptoKey;
+
 /** What differs between a browser and Node. */
 export interface Host {
   /** Gives the bytes at `url`, or those of the packaged module. */
@@ -19,9 +22,12 @@ export interface Host {
 /** An open database within an instance. */
 export interface Engine {
   run(request: Uint8Array, call: Call<unknown>): void;
-  /** These two are a local database's. */
+  /** Only in `tabletide/full`. */
+  runTransfer?(request: Uint8Array, call: Call<unknown>): void;
+  /** These are a local database's. */
   getNow?(request: Uint8Array, sink: Values): boolean;
   runSync?(request: Uint8Array, tokens: TokenSource | undefined, call: Call<unknown>): void;
+  changeKey?(key: EncryptionKey, call: Call<unknown>): void;
   free(): void;
 }
 
@@ -30,7 +36,13 @@ export interface Glue {
   start(platform: Instance): void;
   runTasks: () => void;
   Database: {
-    open(name: string, options: Uint8Array, now: (() => number) | undefined, call: Call<unknown>): void;
+    open(
+      name: string,
+      options: Uint8Array,
+      now: (() => number) | undefined,
+      key: EncryptionKey | undefined,
+      call: Call<unknown>,
+    ): void;
   };
   Connection: {
     open(

@@ -2,11 +2,11 @@
 
 import { BaseDatabase } from "./database.js";
 import { TabletideError, checkFunction, hasCode } from "./errors.js";
-import type { WasmSource } from "./instance.js";
+import type { EncryptionKey, WasmSource } from "./instance.js";
 import type { Loader } from "./loader.js";
 import { LONE_SURROGATE, Packer } from "./pack.js";
-import { Session, checkClock, nothing } from "./session.js";
-import { Sync, type SyncOptions } from "./sync.js";
+import { Session, checkClock, extra, nothing } from "./session.js";
+import { type RejectedWrite, Sync, type SyncOptions, type UnsentWrite, rejectedWrites } from "./sync.js";
 import type * as t from "./types.js";
 
 export interface DeleteOptions {
@@ -14,10 +14,14 @@ export interface DeleteOptions {
   discardUnsent?: boolean;
   /** Called if a connection, such as a frozen tab's, keeps the deletion waiting. */
   onBlocked?: () => void;
+  /** To look for such writes in an encrypted database. */
+  encryptionKey?: EncryptionKey;
   wasm?: WasmSource;
 }
 
-/** Keeps the database apart from those that other libraries have made under the same name. */
+/** Keeps a database apart from those that other libraries have made under the same name. */
+const PREFIX = "tabletide:";
+
 function storageName(name: string): string {
   if (typeof name !== "string" || name === "" || LONE_SURROGATE.test(name)) {
     throw new TabletideError({
@@ -25,7 +29,7 @@ function storageName(name: string): string {
       message: "a database's name must be well-formed, non-empty text",
     });
   }
-  return `tabletide:${name}`;
+  return PREFIX + name;
 }
 
 /** Absent in Node, and on pages that are not served securely. */
@@ -33,37 +37,68 @@ function storageManager(): StorageManager | undefined {
   return (globalThis as { navigator?: Partial<Navigator> }).navigator?.storage;
 }
 
+/** It reads `options.encryptionKey` each time that it opens the engine. */
 async function openSession(loader: Loader, name: string, options: t.OpenOptions): Promise<Session> {
   const [stored, { now, wasm, onCleared, storage }] = [storageName(name), { ...options }];
   if (onCleared !== undefined) checkFunction(onCleared, "onCleared");
   if (now !== undefined) checkClock(now);
   const packed = Packer.take()
-    .options(wasm === undefined ? options : { ...options, wasm: undefined })
+    .options(
+      typeof options === "object" ? { ...options, wasm: undefined, encryptionKey: undefined } : options,
+    )
     .release()
     .slice();
   const session = new Session(loader, {
     wasm,
     onCleared,
     isInMemory: storage === "memory",
-    open: (glue, call) => glue.Database.open(stored, packed, now, call),
+    open: (glue, call) => glue.Database.open(stored, packed, now, options?.encryptionKey, call),
   });
   await session.connect();
   return session;
 }
 
 export class Database<T extends t.Tables = t.Tables> extends BaseDatabase<T> {
+  readonly #options: t.OpenOptions;
+
+  private constructor(name: string, session: Session, options: t.OpenOptions) {
+    super(name, session);
+    this.#options = options;
+  }
+
   /** @internal */
   static async open<T extends t.Tables>(
     loader: Loader,
     name: string,
     options: t.OpenOptions<T> = {},
   ): Promise<Database<T>> {
-    return new Database(name, await openSession(loader, name, options));
+    const own = typeof options === "object" ? { ...options } : options;
+    return new Database(name, await openSession(loader, name, own), own);
   }
 
   /** Keeps the synced tables in step with a server, until it is stopped or `sync` is called again. */
   sync(options: SyncOptions): Sync {
     return new Sync(this.session, options);
+  }
+
+  /** The first writes, 1,000 by default, that are waiting for the server: by table, oldest first. */
+  unsent(options?: { limit?: number }): Promise<UnsentWrite[]> {
+    return this.session.callSync((packer) => packer.value("unsent").options(options), extra<UnsentWrite[]>);
+  }
+
+  /** As `sync.rejected()`, whether or not sync is running. */
+  rejected(): Promise<RejectedWrite[]> {
+    return rejectedWrites(this.session);
+  }
+
+  /** From when this resolves, only the new key opens the database. Tabs that have it open carry on. */
+  async changeEncryptionKey(key: EncryptionKey): Promise<void> {
+    await this.session.call(
+      (packer) => packer,
+      nothing,
+      (engine, _, call) => engine.changeKey?.(key, call),
+    );
+    this.#options.encryptionKey = key;
   }
 
   override async stats(): Promise<t.Stats> {
@@ -82,15 +117,21 @@ export class Database<T extends t.Tables = t.Tables> extends BaseDatabase<T> {
   }
 }
 
+/** The names of this origin's saved databases. */
+export async function listDatabases(): Promise<string[]> {
+  const names = (await indexedDB.databases()).map(({ name = "" }) => name);
+  return names.filter((name) => name.startsWith(PREFIX)).map((name) => name.slice(PREFIX.length));
+}
+
 export async function deleteSaved(loader: Loader, name: string, options: DeleteOptions = {}): Promise<void> {
   const stored = storageName(name);
   if (options.discardUnsent !== true) {
     try {
-      const session = await openSession(
-        loader,
-        name,
-        options.wasm === undefined ? {} : { wasm: options.wasm },
-      );
+      const { wasm, encryptionKey } = options;
+      const session = await openSession(loader, name, {
+        ...(wasm && { wasm }),
+        ...(encryptionKey && { encryptionKey }),
+      });
       await session
         .callSync((packer) => packer.value("checkAllSent"), nothing)
         .finally(() => session.close());

@@ -69,6 +69,14 @@ export class Session {
     return this.call(write, pick, (engine, request, call) => engine.runSync?.(request, tokens, call));
   }
 
+  callTransfer<T>(write: Write, pick: Pick<T>): Promise<T> {
+    return this.call(write, pick, (engine, request, call) =>
+      engine.runTransfer
+        ? engine.runTransfer(request, call)
+        : call.reject({ code: "InvalidArgument", message: 'import and export need "tabletide/full"' }),
+    );
+  }
+
   /** A list of the row, or of `undefined`, if the engine can tell without waiting. */
   getNow(table: string, key: unknown): unknown[] | undefined {
     const link = this.#link;

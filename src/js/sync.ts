@@ -26,14 +26,17 @@ export interface SyncStatus {
   schemaDifferences: string[];
 }
 
-export interface RejectedWrite {
+export interface UnsentWrite {
   table: string;
   id: number;
   /** As `batch` takes them. */
   operations: t.Operation[];
-  error: TabletideError;
   /** By this device's clock, in milliseconds. */
   madeAt: number;
+}
+
+export interface RejectedWrite extends UnsentWrite {
+  error: TabletideError;
   /** Makes the write again. If that fails here, it stays rejected. */
   retry(): Promise<void>;
   discard(): Promise<void>;
@@ -57,6 +60,17 @@ interface Update {
 }
 
 type Listeners = { [E in keyof SyncEvents]: Set<(event: SyncEvents[E]) => unknown> };
+
+function rejection(session: Session, sent: SentRejection): RejectedWrite {
+  const step = (name: string) => (): Promise<void> =>
+    session.callSync((packer) => packer.value(name).value(sent.table).value(sent.id), nothing);
+  return { ...sent, error: new TabletideError(sent.error), retry: step("retry"), discard: step("discard") };
+}
+
+export async function rejectedWrites(session: Session): Promise<RejectedWrite[]> {
+  const all = await session.callSync((packer) => packer.value("rejected"), extra<SentRejection[]>);
+  return all.map((sent) => rejection(session, sent));
+}
 
 export class Sync {
   #status: SyncStatus = { state: "connecting", pending: 0, rejected: 0, schemaDifferences: [] };
@@ -118,9 +132,8 @@ export class Sync {
   }
 
   /** By table, oldest first. */
-  async rejected(): Promise<RejectedWrite[]> {
-    const all = await this.#session.callSync((packer) => packer.value("rejected"), extra<SentRejection[]>);
-    return all.map((rejection) => this.#rejection(rejection));
+  rejected(): Promise<RejectedWrite[]> {
+    return rejectedWrites(this.#session);
   }
 
   /** Writes go on being queued, and the next `db.sync()` sends them. */
@@ -146,7 +159,7 @@ export class Sync {
         const { status, news } = await this.#steer("next", extra<Update>);
         this.#show(status);
         for (const { type, data } of news) {
-          if (type === "rejected") this.#emit(type, this.#rejection(data));
+          if (type === "rejected") this.#emit(type, rejection(this.#session, data));
           else this.#emit(type, data);
         }
       } catch (error) {
@@ -182,11 +195,5 @@ export class Sync {
 
   #emit<E extends keyof SyncEvents>(event: E, data: SyncEvents[E]): void {
     for (const listener of [...this.#listeners[event]]) deliver(listener, data);
-  }
-
-  #rejection(sent: SentRejection): RejectedWrite {
-    const step = (name: string) => (): Promise<void> =>
-      this.#session.callSync((packer) => packer.value(name).value(sent.table).value(sent.id), nothing);
-    return { ...sent, error: new TabletideError(sent.error), retry: step("retry"), discard: step("discard") };
   }
 }

@@ -4,6 +4,14 @@ import type * as s from "./search-types.js";
 import { parallelScan, search } from "./search.js";
 import { type Session, all, extra, nothing } from "./session.js";
 import { type TransactionBody, type TransactionOptions, transact } from "./transaction.js";
+import {
+  type ImportSource,
+  type Imported,
+  type RowExportOptions,
+  type RowImportOptions,
+  exportFrom,
+  importInto,
+} from "./transfer.js";
 import { Tunnel } from "./tunnel.js";
 import type * as t from "./types.js";
 import type { KeyValue } from "./values.js";
@@ -49,6 +57,16 @@ export class Table<R = t.Row> extends Rows<R> {
    */
   transaction<T>(partition: KeyValue, body: TransactionBody<R, T>, options?: TransactionOptions): Promise<T> {
     return transact(this.#session, this.name, partition, body, options);
+  }
+
+  /** The rows as text, a page at a time. It needs `tabletide/full`. */
+  export(options: RowExportOptions<R>): ReadableStream<Uint8Array> {
+    return exportFrom(this.#session, this.name, options);
+  }
+
+  /** Puts the rows of a CSV, JSON or JSON Lines file, or none if any is bad. It needs `tabletide/full`. */
+  import(source: ImportSource, options?: RowImportOptions<R>): Promise<Imported> {
+    return importInto(this.#session, this.name, source, options);
   }
 
   /** Partition keys that cut the table into at most `parts` pieces of about equal size. */

@@ -1,7 +1,7 @@
 // The shapes of the public API's arguments and results. The pages in `docs/` explain them.
 
 import type { TabletideError } from "./errors.js";
-import type { WasmSource } from "./instance.js";
+import type { EncryptionKey, WasmSource } from "./instance.js";
 import type { SearchIndexSpec } from "./search-types.js";
 import type { KeyValue, Value } from "./values.js";
 
@@ -72,6 +72,8 @@ export interface OpenOptions<T extends Tables = Tables> {
   cacheBytes?: number;
   /** `"memory"` saves nothing, and shares nothing with another `open`. */
   storage?: "indexeddb" | "memory";
+  /** Encrypts all that is saved. A database is encrypted from its creation, or never. */
+  encryptionKey?: EncryptionKey;
   /** The clock for versions and expiry. */
   now?: () => number;
   /** Called when the browser turns out to have wiped the database, which carries on empty. */
