@@ -5,9 +5,13 @@ import { Loader } from "./loader.js";
 /** The build writes the name in, so that bundlers find the file. */
 declare const WASM_FILE: string;
 
+/** Vite's dev server, before version 8, moves the script to its cache and leaves the engine behind. */
+const packaged = (): string =>
+  new URL(WASM_FILE, import.meta.url).href.replace("/.vite/deps/", "/tabletide/dist/");
+
 export const loader = new Loader({
   async read(url) {
-    const response = await fetch(url ?? new URL(WASM_FILE, import.meta.url));
+    const response = await fetch(url ?? packaged());
     if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
     // Only a module compiled from its response gets the browser's code cache.
     return response.headers.get("content-type") === "application/wasm" ? response : response.arrayBuffer();

@@ -38,7 +38,8 @@ export class Loader {
     } catch (cause) {
       this.#module = undefined;
       const advice = (await isCompilingAllowed())
-        ? "serve tabletide.wasm beside the script, or pass its URL or bytes to open as `wasm`"
+        ? "serve its .wasm file beside the script, where any Content Security Policy's connect-src allows it, " +
+          "or pass its URL or bytes to open as `wasm`"
         : "a Content Security Policy must allow 'wasm-unsafe-eval'";
       throw new TabletideError({
         code: "LoadFailed",

@@ -34,7 +34,8 @@ originTest(
 
 for (const [sources, expected] of [
   ["'self'", /^LoadFailed: .*must allow 'wasm-unsafe-eval'/],
-  ["'self' 'wasm-unsafe-eval'", /^1$/],
+  ["'self' 'wasm-unsafe-eval'; default-src 'none'", /^LoadFailed: .*connect-src/],
+  ["'self' 'wasm-unsafe-eval'; default-src 'none'; connect-src 'self'", /^1$/],
 ]) {
   originTest(`under a policy of script-src ${sources}`, async (newTab) => {
     const { page } = await newTab();
@@ -61,7 +62,7 @@ for (const [name, answer] of Object.entries({
   originTest(`if the engine's URL ${name}, open says what to do and can be tried again`, async (newTab) => {
     const { page, run } = await newTab();
     await page.route(`**${WASM}`, answer, { times: 1 });
-    assert.match(await run(tryOpen), /^LoadFailed: .*serve tabletide\.wasm beside the script.*`wasm`/s);
+    assert.match(await run(tryOpen), /^LoadFailed: .*serve its \.wasm file beside the script.*`wasm`/s);
     assert.equal(await run(tryOpen), 1);
   });
 }
