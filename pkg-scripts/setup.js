@@ -1,7 +1,7 @@
 // Installs what the other scripts need, where it is missing. Tools go into the user's cache folder.
 
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -15,6 +15,7 @@ export const binary = join(
   "release",
   process.platform === "win32" ? "tabletide.exe" : "tabletide",
 );
+export const HAS_WEBKITGTK = process.platform === "linux";
 const tools = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "tabletide");
 const CONDA_RUST = "1.96.0";
 
@@ -105,20 +106,53 @@ export function setUpBuild() {
   setUpBindgen();
 }
 
-/** Sets `CHROMIUM` and `CHROMEDRIVER`, unless the user has. @returns {void} */
-export function setUpBrowser() {
-  const find = () => ({
-    CHROMIUM: process.env.CHROMIUM ?? which("chromium", "chromium-browser", "google-chrome"),
-    CHROMEDRIVER: process.env.CHROMEDRIVER ?? which("chromedriver"),
-  });
+/**
+ * Puts programs' paths in the environment. As root on Debian, installs `packages` if one is missing.
+ * @param {() => Record<string, string | undefined>} find Gives the path for each variable.
+ * @param {string[]} packages
+ * @param {string} advice
+ * @returns {void}
+ */
+function setUpPrograms(find, packages, advice) {
   const isComplete = () => Object.values(find()).every(Boolean);
   if (!isComplete() && which("apt-get") && process.getuid?.() === 0) {
     run("apt-get", ["update", "-qq"]);
-    run("apt-get", ["install", "-y", "-qq", "chromium", "chromium-driver"], {
-      DEBIAN_FRONTEND: "noninteractive",
-    });
+    run("apt-get", ["install", "-y", "-qq", ...packages], { DEBIAN_FRONTEND: "noninteractive" });
   }
-  if (!isComplete())
-    throw new Error("Install Chromium and its driver, or set CHROMIUM and CHROMEDRIVER to their paths");
+  if (!isComplete()) throw new Error(advice);
   Object.assign(process.env, find());
+}
+
+/** Sets `CHROMIUM` and `CHROMEDRIVER`, unless the user has. @returns {void} */
+export function setUpBrowser() {
+  setUpPrograms(
+    () => ({
+      CHROMIUM: process.env.CHROMIUM ?? which("chromium", "chromium-browser", "google-chrome"),
+      CHROMEDRIVER: process.env.CHROMEDRIVER ?? which("chromedriver"),
+    }),
+    ["chromium", "chromium-driver"],
+    "Install Chromium and its driver, or set CHROMIUM and CHROMEDRIVER to their paths",
+  );
+}
+
+/** Debian keeps it off the PATH, in a folder named after the architecture. @returns {string | undefined} */
+function findMiniBrowser() {
+  return readdirSync("/usr/lib")
+    .map((folder) => join("/usr/lib", folder, "webkit2gtk-4.1", "MiniBrowser"))
+    .find(existsSync);
+}
+
+/** Sets `FIREFOX` and, on Linux, `MINIBROWSER`, unless the user has. @returns {void} */
+export function setUpOtherBrowsers() {
+  setUpPrograms(
+    () => ({ FIREFOX: process.env.FIREFOX ?? which("firefox-esr", "firefox") }),
+    ["firefox-esr"],
+    "Install Firefox, or set FIREFOX to its path",
+  );
+  if (!HAS_WEBKITGTK) return;
+  setUpPrograms(
+    () => ({ MINIBROWSER: process.env.MINIBROWSER ?? findMiniBrowser(), XVFB_RUN: which("xvfb-run") }),
+    ["webkit2gtk-driver", "xvfb", "xauth"],
+    "Install xvfb-run and WebKitGTK, and set MINIBROWSER to the path of its MiniBrowser",
+  );
 }

@@ -1,12 +1,13 @@
-// Runs every test: Rust natively, Rust in Chromium, and the packed package in Node and Chromium.
+// Runs every test: Rust natively, Rust in Chromium, and the packed package in Node and three browsers.
 
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { FOR_WASM, root, run, setUpBrowser, setUpBuild } from "./setup.js";
+import { FOR_WASM, root, run, setUpBrowser, setUpBuild, setUpOtherBrowsers } from "./setup.js";
 
 setUpBuild();
 setUpBrowser();
+setUpOtherBrowsers();
 run("node", ["pkg-scripts/build.js"]);
 run("cargo", ["test", "--locked"]);
 
