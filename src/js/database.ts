@@ -4,7 +4,7 @@ import type { IndexProgress, SearchIndexSpec } from "./search-types.js";
 import { reportProgress } from "./search.js";
 import { type Session, extra, nothing } from "./session.js";
 import { runSql, watchSql } from "./sql.js";
-import { Table } from "./table.js";
+import { Table, type TableOf } from "./table.js";
 import {
   type ExportOptions,
   type ImportOptions,
@@ -73,13 +73,15 @@ export abstract class BaseDatabase<T extends t.Tables = t.Tables> {
     this.session = session;
   }
 
-  table<Name extends keyof T & string>(name: Name): Table<t.RowOf<T[Name]>>;
-  table<R = t.Row>(name: string): Table<R>;
-  table<R>(name: string): Table<R> {
+  table<Name extends keyof T & string>(name: Name): TableOf<T[Name]>;
+  table<R = t.Row, K extends t.Column<R> = never, A extends K = t.Automatic<R, K>>(
+    name: string,
+  ): Table<t.Stored<R, K>, K, A>;
+  table(name: string): unknown {
     return new Table(this.session, name);
   }
 
-  async createTable<S extends t.TableSpec>(name: string, spec: S): Promise<Table<t.RowOf<S>>> {
+  async createTable<S extends t.TableSpec>(name: string, spec: S): Promise<TableOf<S>> {
     await this.session.call((packer) => packer.value("createTable").value(name).options(spec), nothing);
     return new Table(this.session, name);
   }
@@ -175,7 +177,15 @@ export abstract class BaseDatabase<T extends t.Tables = t.Tables> {
   }
 }
 
-/** Gives a table's declaration the type of its rows. */
-export function defineTable<R>(spec: t.TableSpec<R>): t.TableDefinition<R> {
-  return spec as t.TableDefinition<R>;
+/** With no type arguments, it keeps what the declaration says of the key, as `as const` would. */
+export function defineTable<const S extends t.TableSpec>(spec: S): S;
+/**
+ * Gives a table's declaration the type of its rows. TypeScript infers no type argument once one is given,
+ * so name the key columns as `K`, and an `"autoIncrement"` one as `A`, to have keys checked too.
+ */
+export function defineTable<R = t.Row, K extends t.Column<R> = never, A extends K = t.Automatic<R, K>>(
+  spec: NoInfer<t.TableSpec<R, K, A>>,
+): t.TableDefinition<R, K, A>;
+export function defineTable(spec: unknown): unknown {
+  return spec;
 }

@@ -15,7 +15,7 @@ export { listDatabases } from "./local.js";
 export type { CorsRule, Policy } from "./remote.js";
 export type { RejectedWrite, Sync, SyncEvents, SyncOptions, SyncStatus, UnsentWrite } from "./sync.js";
 export type * from "./search-types.js";
-export type { Table } from "./table.js";
+export type { Table, TableOf } from "./table.js";
 export type { Transaction, TransactionOptions } from "./transaction.js";
 export type {
   ColumnType,

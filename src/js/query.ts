@@ -2,7 +2,7 @@ import { deliver, report } from "./errors.js";
 import type { Pick } from "./instance.js";
 import type { Send } from "./rows.js";
 import { type Session, all, extra } from "./session.js";
-import type { Explanation, Page, QueryOptions } from "./types.js";
+import type { Explanation, Page } from "./types.js";
 import { watch } from "./watch.js";
 
 function page<R>(rows: R[], token: string | undefined): Page<R> {
@@ -11,10 +11,10 @@ function page<R>(rows: R[], token: string | undefined): Page<R> {
 
 /** Runs anew each time that one of its methods is called. */
 export class Query<R> implements AsyncIterable<R> {
-  protected readonly options: QueryOptions<R> | undefined;
+  protected readonly options: object | undefined;
   readonly #send: Send;
 
-  constructor(send: Send, options: QueryOptions<R> | undefined) {
+  constructor(send: Send, options: object | undefined) {
     this.#send = send;
     this.options = options;
   }
@@ -58,7 +58,7 @@ export class LiveQuery<R> extends Query<R> {
   readonly #session: Session;
   readonly #table: string;
 
-  constructor(session: Session, table: string, send: Send, options: QueryOptions<R> | undefined) {
+  constructor(session: Session, table: string, send: Send, options: object | undefined) {
     super(send, options);
     this.#session = session;
     this.#table = table;

@@ -1,6 +1,6 @@
 // The shapes of search indexes, their queries and their results. `docs/search.md` explains them.
 
-import type { Column, Row, Time } from "./types.js";
+import type { Row, Select, Selected, Time } from "./types.js";
 
 type OneOrMore<T> = T | readonly T[];
 type Scalar = string | number | bigint | boolean | Date;
@@ -130,33 +130,37 @@ export interface Aggregations {
   [name: string]: OneOf<Metrics> | OneOf<Groupings, { aggregations?: Aggregations }>;
 }
 
-export type Group<A = unknown, R = Row> = {
+export type Group<A = unknown, R = Row, K = never> = {
   key?: Scalar;
   from?: number | Date;
   to?: number | Date;
   count: number;
-} & Aggregated<A, R>;
+} & Aggregated<A, R, K>;
 
-type Result<A, R> = A extends { topRows: unknown }
-  ? R[]
+type Result<A, R, K> = A extends { topRows: infer Top }
+  ? Selected<R, K, "select" extends keyof Top ? Top["select"] : undefined>[]
   : A extends { percentiles: unknown }
     ? (number | Date | null)[]
     : keyof A extends "sum" | "count" | "distinctCount"
       ? number
       : keyof A extends keyof Metrics
         ? number | Date | null
-        : Group<A[keyof A] extends { aggregations: infer Within } ? Within : unknown, R>[];
+        : Group<A[keyof A] extends { aggregations: infer Within } ? Within : unknown, R, K>[];
 
-export type Aggregated<A, R = Row> = { -readonly [Name in keyof A]: Result<A[Name], R> };
+export type Aggregated<A, R = Row, K = never> = { -readonly [Name in keyof A]: Result<A[Name], R, K> };
 
-export interface ScanOptions<R = Row> {
+export interface ScanOptions<R = Row, S = Select<R>> {
   /** Needed if the table has several. */
   index?: string;
   query?: SearchQuery;
-  select?: readonly Column<R>[];
+  select?: S;
 }
 
-export interface SearchOptions<R = Row, A extends Aggregations = Aggregations> extends ScanOptions<R> {
+export interface SearchOptions<
+  R = Row,
+  A extends Aggregations = Aggregations,
+  S = Select<R>,
+> extends ScanOptions<R, S> {
   sort?: OneOrMore<SortTerm>;
   limit?: number;
   offset?: number;
@@ -175,10 +179,10 @@ export interface Hit<R = Row> {
   highlights?: Record<string, string[]>;
 }
 
-export interface SearchResult<R = Row, A = Aggregations> {
-  hits: Hit<R>[];
+export interface SearchResult<R = Row, A = Aggregations, K = never, S = undefined> {
+  hits: Hit<Selected<R, K, S>>[];
   total?: number;
   /** Pass it as `token` for the next page. Absent on the last. */
   token?: string;
-  aggregations?: Aggregated<A, R>;
+  aggregations?: Aggregated<A, R, K>;
 }

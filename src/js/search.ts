@@ -20,13 +20,13 @@ function result(rows: unknown[], { scores, highlights, ...rest }: Rest): unknown
   return { hits: rows.map(hit), ...rest };
 }
 
-export function search<R, A>(send: Send, options: unknown): Promise<s.SearchResult<R, A>> {
-  return send("search", (packer) => packer.options(options), result) as Promise<s.SearchResult<R, A>>;
+export function search<Result>(send: Send, options: unknown): Promise<Result> {
+  return send("search", (packer) => packer.options(options), result) as Promise<Result>;
 }
 
 export async function parallelScan<R>(
   send: Send,
-  options: s.ScanOptions<R> & { parts: number },
+  options: s.ScanOptions<R, unknown> & { parts: number },
 ): Promise<AsyncIterable<R>[]> {
   const { parts, ...rest } = options;
   const page = (part: number, token?: string, limit = SCAN_PAGE): Promise<s.SearchResult<R>> =>

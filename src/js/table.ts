@@ -14,10 +14,9 @@ import {
 } from "./transfer.js";
 import { Tunnel } from "./tunnel.js";
 import type * as t from "./types.js";
-import type { KeyValue } from "./values.js";
 
 /** A handle, which costs nothing to make. Whether the table exists shows on the first call. */
-export class Table<R = t.Row> extends Rows<R> {
+export class Table<R = t.Row, K = never, A = never> extends Rows<R, K, A> {
   readonly name: string;
   readonly #session: Session;
 
@@ -27,22 +26,31 @@ export class Table<R = t.Row> extends Rows<R> {
     this.name = name;
   }
 
-  override get(key: t.Key<R>, options?: t.GetOptions<R>): Promise<R | undefined> {
+  override get<const S extends t.Select<R> = undefined>(
+    key: t.Key<R, K>,
+    options?: t.GetOptions<R, S>,
+  ): Promise<t.Selected<R, K, S> | undefined> {
     const found = options === undefined ? this.#session.getNow(this.name, key) : undefined;
-    return found ? Promise.resolve(found[0] as R | undefined) : super.get(key, options);
+    return found ? Promise.resolve(found[0] as t.Selected<R, K, S> | undefined) : super.get(key, options);
   }
 
-  override query(options?: t.QueryOptions<R>): LiveQuery<R> {
+  override query<const S extends t.Select<R> = undefined>(
+    options?: t.QueryOptions<R, S>,
+  ): LiveQuery<t.Selected<R, K, S>> {
     return new LiveQuery(this.#session, this.name, this.send, options);
   }
 
   /** Sees every write that has resolved. It needs `tabletide/full`, or `connect()`. */
-  search<const A extends s.Aggregations>(options?: s.SearchOptions<R, A>): Promise<s.SearchResult<R, A>> {
+  search<const G extends s.Aggregations, const S extends t.Select<R> = undefined>(
+    options?: s.SearchOptions<R, G, S>,
+  ): Promise<s.SearchResult<R, G, K, S>> {
     return search(this.send, options);
   }
 
   /** Every hit of one snapshot, in `parts` that can be read at the same time. They have no order. */
-  parallelScan(options: s.ScanOptions<R> & { parts: number }): Promise<AsyncIterable<R>[]> {
+  parallelScan<const S extends t.Select<R> = undefined>(
+    options: s.ScanOptions<R, S> & { parts: number },
+  ): Promise<AsyncIterable<t.Selected<R, K, S>>[]> {
     return parallelScan(this.send, options);
   }
 
@@ -55,7 +63,11 @@ export class Table<R = t.Row> extends Rows<R> {
    * Commits the callback's writes together if nothing that it read has changed, and otherwise runs
    * it again. So it may run more than once.
    */
-  transaction<T>(partition: KeyValue, body: TransactionBody<R, T>, options?: TransactionOptions): Promise<T> {
+  transaction<T>(
+    partition: t.Partition<R, K>,
+    body: TransactionBody<R, T, K, A>,
+    options?: TransactionOptions,
+  ): Promise<T> {
     return transact(this.#session, this.name, partition, body, options);
   }
 
@@ -70,17 +82,17 @@ export class Table<R = t.Row> extends Rows<R> {
   }
 
   /** Partition keys that cut the table into at most `parts` pieces of about equal size. */
-  splitPoints(parts: number): Promise<KeyValue[]> {
-    return this.send("splitPoints", (packer) => packer.value(parts), all<KeyValue>);
+  splitPoints(parts: number): Promise<t.Partition<R, K>[]> {
+    return this.send("splitPoints", (packer) => packer.value(parts), all);
   }
 
   /** Creates the tunnel, unless it exists with the same options. */
-  async createTunnel(name: string, options?: t.TunnelOptions): Promise<Tunnel<R>> {
+  async createTunnel(name: string, options?: t.TunnelOptions): Promise<Tunnel<R, K>> {
     await this.send("createTunnel", (packer) => packer.value(name).options(options), nothing);
     return this.tunnel(name);
   }
 
-  tunnel(name: string): Tunnel<R> {
+  tunnel(name: string): Tunnel<R, K> {
     return new Tunnel(this.#session, this.send, name);
   }
 
@@ -88,3 +100,6 @@ export class Table<R = t.Row> extends Rows<R> {
     return this.send("dropTunnel", (packer) => packer.value(name), nothing);
   }
 }
+
+/** The type of the table that a declaration makes. */
+export type TableOf<T extends t.TableSpec> = Table<t.RowOf<T>, t.KeyColumnOf<T>, t.AutomaticOf<T>>;

@@ -12,10 +12,12 @@ export interface TransactionOptions {
   timeoutMs?: number;
 }
 
-export type TransactionBody<R, T> = (transaction: Transaction<R>) => T | Promise<T>;
+export type TransactionBody<R, T, K = never, A = never> = (
+  transaction: Transaction<R, K, A>,
+) => T | Promise<T>;
 
 /** Reads see a snapshot and this transaction's own writes. Nobody else sees those until it commits. */
-export class Transaction<R> extends Rows<R> {
+export class Transaction<R, K = never, A = never> extends Rows<R, K, A> {
   readonly #abort: () => void;
 
   constructor(send: Send, abort: () => void) {
@@ -37,11 +39,11 @@ const noArguments: Write = (packer) => packer;
 /** The last transaction in line to try again, by session and then by table and partition. */
 const lines = new WeakMap<Session, Map<string, Promise<unknown>>>();
 
-export async function transact<R, T>(
+export async function transact<R, T, K, A>(
   session: Session,
   table: string,
   partition: KeyValue,
-  body: TransactionBody<R, T>,
+  body: TransactionBody<R, T, K, A>,
   options: TransactionOptions | undefined,
 ): Promise<T> {
   checkFunction(body, "the callback");
@@ -69,14 +71,14 @@ export async function transact<R, T>(
   return outcome;
 }
 
-class Run<R, T> {
+class Run<R, T, K, A> {
   readonly #startedAt = performance.now();
 
   constructor(
     private readonly session: Session,
     private readonly table: string,
     private readonly partition: KeyValue,
-    private readonly body: TransactionBody<R, T>,
+    private readonly body: TransactionBody<R, T, K, A>,
     private readonly options: TransactionOptions | undefined,
   ) {}
 

@@ -15,8 +15,8 @@ export interface ReadOptions {
   signal?: AbortSignal;
 }
 
-export interface TunnelBatch<R> {
-  records: TunnelRecord<R>[];
+export interface TunnelBatch<R, K = never> {
+  records: TunnelRecord<R, K>[];
   /** Records, durably, that everything up to here has been dealt with. */
   checkpoint(): Promise<void>;
 }
@@ -28,7 +28,7 @@ interface Progress {
 }
 
 /** A named, durable consumer of a table. Iteration starts after the last checkpoint. */
-export class Tunnel<R> implements AsyncIterable<TunnelRecord<R>> {
+export class Tunnel<R, K = never> implements AsyncIterable<TunnelRecord<R, K>> {
   readonly name: string;
   readonly #session: Session;
   readonly #send: Send;
@@ -40,7 +40,7 @@ export class Tunnel<R> implements AsyncIterable<TunnelRecord<R>> {
   }
 
   /** A batch is checkpointed when the loop asks for the next one, so one that failed comes again. */
-  async *batches(options: ReadOptions = {}): AsyncGenerator<TunnelBatch<R>, void> {
+  async *batches(options: ReadOptions = {}): AsyncGenerator<TunnelBatch<R, K>, void> {
     const { follow = true, signal, ...read } = options;
     let position: string | undefined;
     let [isUnsaved, savedAt] = [false, performance.now()];
@@ -65,19 +65,19 @@ export class Tunnel<R> implements AsyncIterable<TunnelRecord<R>> {
     }
   }
 
-  async *records(options?: ReadOptions): AsyncGenerator<TunnelRecord<R>, void> {
+  async *records(options?: ReadOptions): AsyncGenerator<TunnelRecord<R, K>, void> {
     for await (const batch of this.batches(options)) for (const record of batch.records) yield record;
   }
 
-  [Symbol.asyncIterator](): AsyncGenerator<TunnelRecord<R>, void> {
+  [Symbol.asyncIterator](): AsyncGenerator<TunnelRecord<R, K>, void> {
     return this.records();
   }
 
-  #read(options: object): Promise<[TunnelRecord<R>[], Progress]> {
+  #read(options: object): Promise<[TunnelRecord<R, K>[], Progress]> {
     return this.#send(
       "readTunnel",
       (packer) => packer.value(this.name).options(options),
-      (records: TunnelRecord<R>[], progress: Progress) => [records, progress],
+      (records: TunnelRecord<R, K>[], progress: Progress) => [records, progress],
     );
   }
 }

@@ -1,14 +1,55 @@
 // The shapes of the public API's arguments and results. The pages in `docs/` explain them.
+//
+// `R` is a row, `K` the names of its key columns, and `A` that of the automatic one. `K` is `never` where
+// they are not known.
 
 import type { TabletideError } from "./errors.js";
 import type { EncryptionKey, WasmSource } from "./instance.js";
 import type { SearchIndexSpec } from "./search-types.js";
-import type { KeyValue, Value } from "./values.js";
+import type { Double, Guid, KeyValue, Value } from "./values.js";
 
 export type Row = Record<string, Value | undefined>;
 export type Column<R> = keyof R & string;
+
+type Numeric = number | bigint;
+type Flat<T> = { [C in keyof T]: T[C] } & {};
+/** Unlike `Omit`, it keeps the named columns of a row that also takes any other. */
+type Without<R, Names> = { [C in keyof R as Exclude<C, Names>]: R[C] };
+type Only<R, Names> = Pick<R, Names & keyof R>;
+/** What a column holds when it is there. */
+export type ValueOf<R, C extends keyof R> = unknown extends R[C] ? Value : Exclude<R[C], undefined>;
+/** The columns that may hold a `V`. */
+type Holding<R, V> = { [C in Column<R>]: [Extract<ValueOf<R, C>, V>] extends [never] ? never : C }[Column<R>];
+
 /** The key columns. Others may be present, and are ignored. */
-export type Key<R> = Partial<R>;
+export type Key<R = Row, K = never> = [K] extends [never] ? Partial<R> : Only<R, K> & Partial<R>;
+/** The key columns and no others. */
+export type ExactKey<R = Row, K = never> = [K] extends [never] ? Partial<R> : Flat<Only<R, K>>;
+/** A row to put, which may leave out its automatic key column. */
+export type NewRow<R = Row, A = never> = [A] extends [never] ? R : Without<R, A> & Partial<Only<R, A>>;
+/** A row to merge: its key and any other columns. */
+export type PartialRow<R = Row, K = never, A = never> = Key<R, Exclude<K, A>>;
+/** A union has no order, so this admits a value of any key column. */
+export type Partition<R = Row, K = never> = [K] extends [never] ? KeyValue : KeyValue & R[K & keyof R];
+
+export type Select<R = Row> = readonly Column<R>[] | undefined;
+
+type UnlessUnion<T, All = T> = T extends unknown ? ([All] extends [T] ? T : never) : never;
+/** The columns that a list is sure to have. An array, as opposed to a tuple, may lack any. */
+type Certain<S, Found = never> = S extends readonly [infer First, ...infer Rest]
+  ? Certain<Rest, Found | UnlessUnion<First>>
+  : Found;
+type Narrowed<R, Sure, Possible> = R extends unknown
+  ? string extends Sure | Possible
+    ? R
+    : Flat<Only<R, Sure> & Partial<Only<R, Exclude<Possible, Sure>>>>
+  : never;
+
+/** A row as `select: S` gives it. Where the key is not known, any column that could be in it may be there. */
+export type Selected<R, K, S> = S extends readonly (infer Listed)[]
+  ? Narrowed<R, Certain<S> | K, Listed | ([K] extends [never] ? Holding<R, KeyValue> : never)>
+  : R;
+
 /** A `Date`, or milliseconds since 1970. */
 export type Time = Date | number;
 
@@ -32,9 +73,21 @@ export interface TableSettings<R = Row> {
   searchIndexes?: Record<string, SearchIndexSpec>;
 }
 
-export interface TableSpec<R = Row> extends TableSettings<R> {
+interface KeyValues {
+  string: string;
+  integer: number | bigint;
+  binary: Uint8Array;
+  autoIncrement: number;
+}
+
+/** The key types that suit a column's values. */
+type KeyTypeFor<V> = { [T in KeyType]: [Extract<V, KeyValues[T]>] extends [never] ? never : T }[KeyType];
+
+export interface TableSpec<R = Row, K = never, A = never> extends TableSettings<R> {
   /** One to four columns in order, of which the first is the partition key. */
-  key: { [C in Column<R>]?: KeyType };
+  key: [K] extends [never]
+    ? { [C in Column<R>]?: KeyTypeFor<ValueOf<R, C>> }
+    : { [C in K & keyof R]: KeyTypeFor<ValueOf<R, C>> & (C extends A ? "autoIncrement" : KeyType) };
 }
 
 export interface TableChange extends TableSettings {
@@ -42,14 +95,44 @@ export interface TableChange extends TableSettings {
   dropSearchIndexes?: readonly string[];
 }
 
-declare const rowType: unique symbol;
+declare const types: unique symbol;
 
-export interface TableDefinition<R> extends TableSpec {
-  readonly [rowType]?: R;
+export interface TableDefinition<R, K = never, A = never> extends TableSpec {
+  readonly [types]?: { row: R; key: K; automatic: A };
 }
 
 export type Tables = Record<string, TableSpec>;
-export type RowOf<T> = typeof rowType extends keyof T ? NonNullable<T[typeof rowType]> : Row;
+
+/** A key column that is an optional number can only be the automatic one. */
+export type Automatic<R, K> = K extends Holding<R, number> ? (undefined extends R[K] ? K : never) : never;
+/** A row that has been read has all its key columns. */
+export type Stored<R, K> = [K] extends [never]
+  ? R
+  : [R] extends [Required<Only<R, K>>]
+    ? R
+    : R & Required<Only<R, K>>;
+
+type KeyTypes<Columns> = { -readonly [C in keyof Columns]: KeyValues[Columns[C] & KeyType] };
+/** What a declaration says of its table. A plain one tells of the key columns alone. */
+type Declared<T extends TableSpec> = T extends unknown
+  ? typeof types extends keyof T
+    ? NonNullable<T[typeof types]>
+    : string extends keyof T["key"]
+      ? { row: Row; key: never; automatic: never }
+      : {
+          row: Flat<KeyTypes<T["key"]>> & Row;
+          key: keyof T["key"];
+          automatic: {
+            [C in keyof T["key"]]: T["key"][C] extends "autoIncrement" ? C : never;
+          }[keyof T["key"]];
+        }
+  : never;
+type Part<T extends TableSpec, Name> = Declared<T>[Name & keyof Declared<T>];
+
+export type RowOf<T extends TableSpec> = Stored<Part<T, "row">, KeyColumnOf<T>>;
+export type KeyColumnOf<T extends TableSpec> = Part<T, "key">;
+export type AutomaticOf<T extends TableSpec> = Part<T, "automatic">;
+export type KeyOf<T extends TableSpec> = ExactKey<RowOf<T>, KeyColumnOf<T>>;
 
 export interface TableDescription {
   name: string;
@@ -82,36 +165,57 @@ export interface OpenOptions<T extends Tables = Tables> {
   wasm?: WasmSource;
 }
 
+/** `number` and `bigint` compare by value. */
+type Equal<V> = V | (number extends V ? Numeric : bigint extends V ? Numeric : never);
+/** A bound need not be one of the column's own values. */
+type Bound<V> = V extends string
+  ? string
+  : V extends Numeric | Double
+    ? Numeric | Double
+    : V extends Date
+      ? Date
+      : V extends Uint8Array
+        ? Uint8Array
+        : Extract<V, Guid | boolean | readonly unknown[]>;
+type IfText<V, T> = V extends string ? T : never;
+
 export interface Operators<V> {
-  eq?: V;
-  ne?: V;
-  gt?: V;
-  gte?: V;
-  lt?: V;
-  lte?: V;
-  in?: readonly V[];
-  prefix?: string | Uint8Array;
+  eq?: Equal<V>;
+  ne?: Equal<V>;
+  gt?: Bound<V>;
+  gte?: Bound<V>;
+  lt?: Bound<V>;
+  lte?: Bound<V>;
+  in?: readonly Equal<V>[];
+  prefix?: Extract<Bound<V>, string | Uint8Array>;
   exists?: boolean;
-  regex?: RegExp | string;
+  regex?: IfText<V, RegExp | string>;
   passIfMissing?: boolean;
   anyVersion?: boolean;
 }
 
 /** Compares the first group of `capture`, or its whole match, in the string's place. */
-export interface Captured extends Operators<string | number | bigint> {
-  capture: RegExp | string;
-  cast?: "string" | "integer" | "number";
+export type Captured = { capture: RegExp | string } & (
+  ({ cast?: "string" } & Operators<string>) | ({ cast: "integer" | "number" } & Operators<number>)
+);
+
+/** A plain object would be taken for operators, so it needs `eq`. */
+type Bare<V> = Extract<V, KeyValue | boolean | null | Date | Guid | Double | readonly unknown[]>;
+type Test<V> = Bare<Equal<V>> | Operators<V> | IfText<V, RegExp | Captured>;
+
+interface Logic<R> {
+  $and?: readonly Where<R>[];
+  $or?: readonly Where<R>[];
+  $not?: Where<R>;
 }
 
-type Test<V> = Exclude<V, undefined> | RegExp | Operators<Exclude<V, undefined>> | Captured;
+type Named<R> = { [C in keyof R as string extends C ? never : C]: R[C] };
+type Escaped<C> = C extends `$${string}` ? `$${C}` : C;
+type Tests<R> = { [C in keyof R as Escaped<C>]?: Test<ValueOf<R, C>> };
 
 export type Where<R = Row> = string extends keyof R
-  ? { [column: string]: Test<Value> | Where | readonly Where[] }
-  : { [C in Column<R>]?: Test<R[C]> } & {
-      $and?: readonly Where<R>[];
-      $or?: readonly Where<R>[];
-      $not?: Where<R>;
-    };
+  ? Tests<Named<R>> & Logic<R> & { [column: string]: Test<Value> | Where<R> | readonly Where<R>[] }
+  : Tests<Pick<R, keyof R>> & Logic<R>;
 
 /** From `start` up to but not including `end`. */
 export interface TimeRange {
@@ -119,15 +223,15 @@ export interface TimeRange {
   end?: Time;
 }
 
-export interface GetOptions<R = Row> {
+export interface GetOptions<R = Row, S = Select<R>> {
   /** The key columns always come back. */
-  select?: readonly Column<R>[];
+  select?: S;
   timeRange?: TimeRange;
 }
 
 export type OrderTerm<R> = Column<R> | { [C in Column<R>]?: "asc" | "desc" };
 
-export interface QueryOptions<R = Row> extends GetOptions<R> {
+export interface QueryOptions<R = Row, S = Select<R>> extends GetOptions<R, S> {
   where?: Where<R>;
   orderBy?: OrderTerm<R> | readonly OrderTerm<R>[];
   reverse?: boolean;
@@ -151,8 +255,8 @@ export interface ColumnsOptions {
   timeRange?: TimeRange;
 }
 
-export interface ColumnPage<R> {
-  row: Partial<R>;
+export interface ColumnPage<R, K = never> {
+  row: Key<R, K>;
   /** The `from` of the next page. Absent on the last. */
   next?: string;
 }
@@ -164,14 +268,24 @@ export interface RowWithMeta<R> {
   timestamp: number;
 }
 
-export interface CellAddress {
-  column: string;
+export interface Version<V = Value> {
+  value: V;
   version: number;
 }
 
-export interface Cell extends CellAddress {
-  value: Value;
+/** A column outside the key. */
+export type Attribute<R = Row, K = never> = Exclude<Column<R>, K>;
+
+export interface CellAddress<C = string> {
+  column: C;
+  version: number;
 }
+
+export type Cell<R = Row, K = never> = {
+  [C in Attribute<R, K>]: { column: C } & Version<ValueOf<R, C>>;
+}[Attribute<R, K>];
+
+type Counter<R, K> = Exclude<Holding<R, Numeric>, K>;
 
 export interface Condition<R = Row> {
   ifMatch?: string;
@@ -183,34 +297,40 @@ export interface WriteOptions<R = Row> extends Condition<R> {
   version?: Time;
 }
 
-export interface Changes<R = Row> {
-  set?: Partial<R>;
-  increment?: { [C in Column<R>]?: number | bigint };
-  remove?: readonly string[];
+export interface Changes<R = Row, K = never> {
+  // A mapped type first makes TypeScript compare by structure, so that a `Table<R, K>` is a `Table<R>`.
+  increment?: { [C in Counter<R, K>]?: Numeric };
+  set?: [K] extends [never] ? Partial<R> : Partial<Without<R, K>>;
+  remove?: readonly Attribute<R, K>[];
   /** Values, each with a version of its own. */
-  cells?: readonly Cell[];
-  removeVersions?: readonly CellAddress[];
+  cells?: readonly Cell<R, K>[];
+  removeVersions?: readonly CellAddress<Attribute<R, K>>[];
 }
 
-export type Operation<R = Row> =
-  | (({ put: R } | { insert: R } | { merge: Partial<R> } | ({ update: Key<R> } & Changes<R>)) &
+export type Operation<R = Row, K = never, A = never> =
+  | ((
+      | { put: NewRow<R, A> }
+      | { insert: NewRow<R, A> }
+      | { merge: PartialRow<R, K, A> }
+      | ({ update: Key<R, K> } & Changes<R, K>)
+    ) &
       WriteOptions<R>)
-  | ({ delete: Key<R> } & Condition<R>);
+  | ({ delete: Key<R, K> } & Condition<R>);
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- No other index signature admits an interface.
 export type TableOperation = Operation<Record<string, any>> & { table: string };
 
-export interface Written<R = Row> {
-  key: Key<R>;
+export interface Written<R = Row, K = never> {
+  key: ExactKey<R, K>;
   etag: string;
 }
 
-export interface Updated<R = Row> {
-  key: Key<R>;
+export interface Updated<R = Row, K = never> {
+  key: ExactKey<R, K>;
   /** Absent if the write left no row. */
   etag?: string;
   /** The new values of the columns that were incremented. */
-  values?: Record<string, number | bigint>;
+  values?: { [C in Counter<R, K>]?: Extract<ValueOf<R, C>, Numeric> };
 }
 
 export type OperationResult = ({ ok: true } & Updated) | { ok: false; error: TabletideError };
@@ -222,18 +342,18 @@ export interface TunnelOptions {
   retentionSeconds?: number;
 }
 
-export interface TunnelRecord<R = Row> {
+export interface TunnelRecord<R = Row, K = never> {
   type: "put" | "update" | "delete";
   /** Rises in commit order. Absent in the full phase. */
   sequence?: number;
   timestamp: number;
-  key: Key<R>;
+  key: ExactKey<R, K>;
   /** The key and the columns that were written. */
-  row: Partial<R>;
+  row: Key<R, K>;
   /** With `remove` and `removeVersions`, what `update` takes to repeat the change exactly. */
-  cells: Cell[];
-  remove: string[];
-  removeVersions: CellAddress[];
+  cells: Cell<R, K>[];
+  remove: Attribute<R, K>[];
+  removeVersions: CellAddress<Attribute<R, K>>[];
   old?: R;
 }
 
