@@ -4,20 +4,20 @@ import { open } from "tabletide";
 
 /**
  * @typedef {import("tabletide").Database<{}>} Database
- * @typedef {{ team: string, id: string, title: string, done: boolean, visits: number }} Job
+ * @typedef {{ team: string, id: string, title: string, done: boolean, visits: number, notes?: string, urgent?: boolean }} Job
  * @typedef {import("tabletide").Table<Job>} Jobs
  */
 
 /** The partition that the backend's tokens reach. */
 const TEAM = "north";
 /** Without it, a change to a job that another device has deleted would bring a part of it back. */
-const IF_THERE = { ifExists: true };
+export const IF_THERE = { ifExists: true };
 
 /**
  * @param {string} path
  * @returns {Promise<string>}
  */
-async function fetchText(path) {
+export async function fetchText(path) {
   const response = await fetch(path);
   if (!response.ok) throw new Error(`${path} could not be fetched: the server answered ${response.status}`);
   return response.text();
