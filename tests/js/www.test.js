@@ -1,4 +1,4 @@
-// The demo's two pages, as `npm start` serves them.
+// The demo's front page and its flights, as `npm start` serves them.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -69,7 +69,8 @@ test("adds, ticks, renames, counts and deletes by keyboard alone, and the other 
   const press = async (...keys) => {
     for (const key of keys) await page.keyboard.press(key);
   };
-  await press("Tab", "Tab", "Tab", ..."Pump", "Enter");
+  // Past three links and two switches.
+  await press(...Array(6).fill("Tab"), ..."Pump", "Enter");
   await hasJob(tablet, "Pump");
   await press("Tab", "Tab", "Space");
   await hasJob(tablet, "Pump", true);
@@ -171,8 +172,16 @@ test("gives tokens for one partition, and lets only its own origin call the serv
   assert.deepEqual(await Promise.all(origins.map(allowed)), [true, true, false]);
 });
 
-test("links each page to the other", async (t) => {
+test("links the front page to the others", async (t) => {
   const { page, phone } = await devices(t);
+  for (const [name, heading] of [
+    ["console", "Tabletide console"],
+    ["field app", "Field jobs"],
+  ]) {
+    await page.getByRole("link", { name }).click();
+    await shows(page, "h1", heading);
+    await page.goBack();
+  }
   await page.getByRole("link", { name: "flights" }).click();
   await shows(page, "#summary", /^0 flights/);
   await page.getByRole("link", { name: "two devices" }).click();
