@@ -17,11 +17,15 @@ test("an install from a git URL builds the package, and not the server", async (
   writeFileSync(join(project.folder, "package.json"), '{ "type": "module" }');
   // In the very same folder, Cargo would take this build for one of the checkout's uncommitted edits.
   const targets = resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "git-install");
-  execFileSync("npm", ["install", "--offline", "--no-audit", "--no-fund", `git+${pathToFileURL(root)}`], {
-    cwd: project.folder,
-    env: { ...process.env, CARGO_TARGET_DIR: targets },
-    stdio: "inherit",
-  });
+  execFileSync(
+    "npm",
+    ["install", "--prefer-offline", "--no-audit", "--no-fund", `git+${pathToFileURL(root)}`],
+    {
+      cwd: project.folder,
+      env: { ...process.env, CARGO_TARGET_DIR: targets },
+      stdio: "inherit",
+    },
+  );
   assert.deepEqual(JSON.parse(await project.run("in-node.js")), expected(1));
   assert.equal(existsSync(join(targets, "release", "tabletide")), false);
 });
