@@ -1,5 +1,5 @@
 // Builds the npm package into dist/, and the server into target/release/. With --profiling, function
-// names stay in for a profiler.
+// names stay in for a profiler. With --package-only, the server is left out.
 
 import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
@@ -73,9 +73,19 @@ run("esbuild", [
   `--outdir=${staging}`,
   "--log-level=warning",
 ]);
+run("esbuild", [
+  "testing-node=src/js/testing.ts",
+  "--bundle",
+  "--format=esm",
+  "--external:node:*",
+  `--outdir=${staging}`,
+  "--log-level=warning",
+]);
 run("tsc", ["--outDir", join(staging, "types")]);
 rmSync(dist, { recursive: true, force: true });
 renameSync(staging, dist);
+
+if (process.argv.includes("--package-only")) process.exit();
 
 run("cargo", ["build", "--locked", "--release"]);
 const built = join(targets, "release", basename(binary));

@@ -13,9 +13,16 @@ use crate::table::{Engine, Sink};
 use crate::{
     model::command::{SchemaChange, WatchStep},
     model::reply::Report,
-    model::runtime::boxed,
+    model::{
+        pack::Packer,
+        parse,
+        runtime::{Task, boxed},
+        value::Owned,
+    },
     search::Searcher,
     sql::Statements,
+    table::Output,
+    transfer::{Archivist, Port},
 };
 
 pub struct Database<S: Store> {
@@ -24,6 +31,8 @@ pub struct Database<S: Store> {
     searcher: Rc<Searcher<S>>,
     #[cfg(feature = "full")]
     pub statements: Statements<S>,
+    #[cfg(feature = "full")]
+    archivist: Archivist<S>,
 }
 
 #[cfg(not(feature = "full"))]
@@ -41,7 +50,12 @@ impl<S: Store> Database<S> {
 impl<S: Store> Database<S> {
     pub fn new(engine: Engine<S>) -> Self {
         let searcher = Searcher::start(engine.clone());
-        Self { statements: Statements::new(engine.clone(), searcher.clone()), searcher, engine }
+        Self {
+            statements: Statements::new(engine.clone(), searcher.clone()),
+            archivist: Archivist::new(engine.clone()),
+            searcher,
+            engine,
+        }
     }
 
     /// Writes take effect in the order in which their futures are first polled.
@@ -51,6 +65,9 @@ impl<S: Store> Database<S> {
                 boxed(self.searcher.execute(&table, call, &options, caller, sink)).await
             }
             Command::Sql(arguments) => boxed(self.statements.execute(&arguments, caller, sink)).await,
+            Command::Archive { call, arguments } => {
+                boxed(self.archivist.execute(call, arguments, caller)).await
+            }
             Command::Watch { id, step }
                 if matches!(step, WatchStep::Statement(_)) || self.statements.is_watching(id) =>
             {
@@ -89,5 +106,16 @@ impl<S: Store> Database<S> {
             self.searcher.build(Some(&table)).await.ok();
         }
         Ok(reply)
+    }
+}
+
+#[cfg(feature = "full")]
+impl<S: Store> Port for Database<S> {
+    fn call(self: Rc<Self>, request: Owned) -> Task<'static, Result<(Owned, Option<Owned>)>> {
+        boxed(async move {
+            let mut output = Output { tape: Packer::default() };
+            let reply = self.execute(parse::command(&request.0)?, &Caller::default(), &mut output).await?;
+            output.finish(reply).map(|extra| (Owned::array_of_encoded(&output.tape.bytes), extra))
+        })
     }
 }

@@ -7,7 +7,7 @@
 //! - [`sync`] is a server's clients: `db.sync()` and `connect()`.
 //! - [`auth`] has keys, tokens and CORS.
 //! - [`database`] gives each command to the layer that runs it.
-//! - `sql` and `search` are in the full build only.
+//! - `transfer`, `sql` and `search` are in the full build only.
 //! - [`table`] is the one implementation of table semantics.
 //! - [`kv`] is an ordered key-value store with snapshots and atomic batches.
 //! - [`model`] has values, keys, schemas, filters, commands and errors, and does no I/O.
@@ -25,3 +25,5 @@ pub mod service;
 pub mod sql;
 pub mod sync;
 pub mod table;
+#[cfg(feature = "full")]
+pub mod transfer;

@@ -29,7 +29,7 @@ fn runtime() -> Rc<dyn Runtime> {
 }
 
 async fn records(name: &str) -> Rc<IndexedDbRecords> {
-    Rc::new(IndexedDbRecords::open(name, true, runtime()).await.unwrap())
+    Rc::new(IndexedDbRecords::open(name, true, None, runtime()).await.unwrap())
 }
 
 #[wasm_bindgen_test]

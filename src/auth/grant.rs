@@ -3,7 +3,7 @@
 use super::credential::{Credential, Subject};
 use crate::model::access::{Caller, Policy, Rights, require};
 use crate::model::command::{
-    Command, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep, Write,
+    ArchiveCall, Command, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep, Write,
 };
 use crate::model::error::quoted;
 use crate::model::value::Owned;
@@ -103,7 +103,7 @@ impl Grant<'_> {
     fn check_key(&self) -> Result<()> {
         match self.subject {
             Subject::Key => Ok(()),
-            _ => bail!(Forbidden, "stored policies need the account's key"),
+            _ => bail!(Forbidden, "stored policies and backups need the account's key"),
         }
     }
 
@@ -165,7 +165,15 @@ impl Grant<'_> {
             Command::Stats | Command::Advise => self.check_stats(),
             Command::Cors => self.check_account("s", "r"),
             Command::Compact => self.check_account("s", "w"),
-            Command::Policies { .. } => self.check_key(),
+            Command::Policies { .. } | Command::Archive { call: ArchiveCall::Backup, .. } => self.check_key(),
+            Command::Archive { call: ArchiveCall::Export, .. } => {
+                self.check_account("cs", "l").and(self.check_account("o", "r"))
+            }
+            Command::Archive { call: ArchiveCall::Import, .. } => {
+                [("c", "w"), ("c", "d"), ("o", "a"), ("o", "u")]
+                    .iter()
+                    .try_for_each(|(types, letter)| self.check_account(types, letter))
+            }
             Command::Schema(change) => self.check_schema_change(change),
             Command::Watch { .. } | Command::Close => bail!(InvalidArgument, "a server has no such call"),
         }

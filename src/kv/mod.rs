@@ -65,6 +65,9 @@ pub trait Store: 'static {
     fn observe(&self, observer: Weak<dyn Observer>);
     /// Gives back the space of everything overwritten or deleted.
     async fn compact(&self) -> Result<()>;
+    /// Says how much of the cache's memory a layer above is using instead, until this is called again.
+    fn lend(&self, _bytes: usize) {}
+
     fn stats(&self) -> StorageStats;
     async fn close(&self);
 }

@@ -46,13 +46,17 @@ pub enum Command {
         tunnel: String,
         step: TunnelStep,
     },
-    /// The layers above `table` parse these two, which keeps that code out of a page that has neither.
+    /// The layers above `table` parse these three, which keeps that code out of a page that has none.
     Search {
         table: String,
         call: SearchCall,
         options: Owned,
     },
     Sql(Owned),
+    Archive {
+        call: ArchiveCall,
+        arguments: Owned,
+    },
     Stats,
     Advise,
     /// Finishes all background work and gives back the space that it frees.
@@ -65,6 +69,13 @@ pub enum SearchCall {
     Search,
     Snapshot,
     Status,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArchiveCall {
+    Export,
+    Import,
+    Backup,
 }
 
 #[derive(Debug)]

@@ -43,6 +43,8 @@ pub enum Code {
     LostInRestore,
     UnsentWrites,
     InvalidSql,
+    WrongKey,
+    InvalidFile,
 }
 
 impl Code {
@@ -112,6 +114,14 @@ impl Error {
             self.0.message = format!("after {written} items had been written: {}", self.0.message);
             self.0.index = self.0.index.map(|index| written + index);
         }
+        self
+    }
+
+    /// Names the line of a file that is at fault, which is its `index`.
+    #[cold]
+    pub fn on_line(mut self, line: usize) -> Self {
+        self.0.message = format!("line {line}: {}", self.0.message);
+        self.0.index = Some(line);
         self
     }
 

@@ -136,14 +136,15 @@ pub struct Page {
     pub has_more: bool,
 }
 
-/// A write that did not take effect, as the app sees it.
+/// A write that no server has accepted, as the app sees it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Rejection {
+pub struct Unsent {
     pub table: String,
     pub id: u64,
     pub operations: Vec<Owned>,
-    pub error: Error,
+    /// Why it was rejected, if it has been.
+    pub error: Option<Error>,
     pub made_at: i64,
 }
 

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::codec::Reader;
-use super::value::{Fields, Value};
-use super::{Result, limits, order};
+use super::parse::check_column_name;
+use super::value::{Fields, Owned, Value};
+use super::{Code, Result, limits, order};
 use crate::{bail, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,4 +100,17 @@ pub fn utf16_length(text: &[u8]) -> usize {
         return text.len();
     }
     text.iter().map(|&byte| usize::from(byte & 0xc0 != 0x80) + usize::from(byte >= 0xf0)).sum()
+}
+
+/// Makes the checks of a put that need only the table's key.
+pub fn check_row(key: &[KeyColumn], row: &Owned) -> Result<()> {
+    for column in key {
+        if column.kind != KeyType::AutoIncrement || row.fields().get(column.name.as_bytes()).is_some() {
+            column.encode_from(row.fields(), &mut Vec::new())?;
+        }
+    }
+    row.fields().try_for_each(|(name, value)| {
+        check_column_name(name, Code::InvalidValue)?;
+        value.check_storable().map_err(|error| error.in_column(name))
+    })
 }

@@ -6,6 +6,8 @@ pub mod command;
 pub mod error;
 pub mod exchange;
 pub mod filter;
+#[cfg(feature = "full")]
+pub mod json;
 pub mod key;
 pub mod limits;
 pub mod order;

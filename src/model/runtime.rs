@@ -1,5 +1,6 @@
 //! What the engine needs from its host besides storage. Simulations supply a seeded one.
 
+use std::cell::Cell;
 use std::future::{Future, poll_fn};
 use std::pin::{Pin, pin};
 use std::task::Poll;
@@ -33,18 +34,21 @@ pub trait Runtime {
 /// Cuts long work into slices, so that the page stays responsive.
 #[derive(Default)]
 pub struct Pacer {
-    slice_start: Option<f64>,
+    slice_start: Cell<Option<f64>>,
 }
 
 impl Pacer {
     const SLICE_MILLIS: f64 = 6.0;
 
-    pub async fn pace(&mut self, runtime: &dyn Runtime) {
+    /// Gives the uptime before any pause.
+    pub async fn pace(&self, runtime: &dyn Runtime) -> f64 {
         let now = runtime.uptime();
-        if now - *self.slice_start.get_or_insert(now) >= Self::SLICE_MILLIS {
+        self.slice_start.update(|start| start.or(Some(now)));
+        if self.slice_start.get() <= Some(now - Self::SLICE_MILLIS) {
             runtime.yield_now().await;
-            self.slice_start = Some(runtime.uptime());
+            self.slice_start.set(Some(runtime.uptime()));
         }
+        now
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs search commands on an engine, and keeps its indexes up to date in the background.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use tokio::sync::Mutex;
@@ -23,11 +23,13 @@ use crate::model::{Code, Result};
 use crate::table::bounds::Bounds;
 use crate::table::catalog::{SearchIndex, Table};
 use crate::table::keyspace::Id;
+use crate::table::pins::Pins;
 use crate::table::view::View;
-use crate::table::{Engine, READ_ATTEMPTS, Sink};
+use crate::table::{Engine, Sink, again_if_busy};
 
 const SNAPSHOT_MILLIS: f64 = 60_000.0;
-const MOST_SNAPSHOTS: usize = 256;
+/// What making and committing the largest segment takes.
+const STEP_BYTES: usize = 16 << 20;
 const TICK_MILLIS: f64 = 500.0;
 /// Under steady writes, the background still catches up after so many ticks.
 const MOST_BUSY_TICKS: u32 = 20;
@@ -41,15 +43,12 @@ pub struct Reader<S> {
     deletions: Vec<Deletions>,
 }
 
-/// With its id, and when it was last used.
-type Pinned<S> = (u64, f64, Rc<Reader<S>>);
-
 pub struct Searcher<S: Store> {
     engine: Engine<S>,
     cache: Cache,
     /// Of all tables, for as long as the store does not change.
     readers: RefCell<BTreeMap<Id, Rc<Reader<S::Snapshot>>>>,
-    snapshots: RefCell<VecDeque<Pinned<S::Snapshot>>>,
+    snapshots: Rc<Pins<Reader<S::Snapshot>>>,
     /// So that no two callers index the same rows.
     turns: RefCell<BTreeMap<Id, Rc<Mutex<()>>>>,
 }
@@ -82,8 +81,9 @@ impl<S: Snapshot> Reader<S> {
 
 impl<S: Store> Searcher<S> {
     pub fn start(engine: Engine<S>) -> Rc<Self> {
-        let (cache, (readers, snapshots, turns)) =
-            (Cache::new(engine.usage().0.cache.limit_bytes / 4), Default::default());
+        let (cache, (readers, turns)) =
+            (Cache::new(engine.usage().0.cache.limit_bytes / 3), Default::default());
+        let snapshots = Pins::new(engine.runtime.clone());
         let searcher = Rc::new(Self { engine, cache, readers, snapshots, turns });
         searcher.engine.runtime.spawn(boxed(searcher.clone().tend()));
         searcher
@@ -100,23 +100,33 @@ impl<S: Store> Searcher<S> {
         let (_running, options) =
             (self.engine.enter()?, parse::arguments(&options.0)?.take("search").options(&OPTIONS)?);
         let name = options.parse("index", Input::str)?;
-        let mut attempts = 0;
-        loop {
-            let answer = async {
-                match (call, scan_options(options)?) {
-                    (SearchCall::Status, _) => boxed(self.status(table, name)).await,
-                    (SearchCall::Snapshot, _) => Ok(self.pin(self.reader(table, name).await?)),
-                    (_, Some(scan)) => self.search(&*self.pinned(table, scan)?, options, caller, sink).await,
-                    _ => self.search(&*self.reader(table, name).await?, options, caller, sink).await,
-                }
-            };
-            match answer.await {
-                Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => attempts += 1,
-                answer => return answer.map(Reply::Packed),
+        let mut attempt = async |sink: &mut dyn Sink| match (call, scan_options(options)?) {
+            (SearchCall::Status, _) => boxed(self.status(table, name)).await,
+            (SearchCall::Snapshot, _) => {
+                let id = self.snapshots.pin(self.reader(table, name).await?, SNAPSHOT_MILLIS);
+                Ok(Value::integer(id as i64).into())
             }
-            self.readers.take();
-            sink.reset();
-        }
+            (_, Some(scan)) => self.search(&*self.pinned(table, scan)?, options, caller, sink).await,
+            _ => self.search(&*self.reader(table, name).await?, options, caller, sink).await,
+        };
+        self.retrying(sink, &mut attempt).await.map(Reply::Packed)
+    }
+
+    /// Starts again with new readers if their snapshot has been compacted away.
+    pub async fn retrying<T>(
+        &self,
+        sink: &mut dyn Sink,
+        attempt: &mut impl AsyncFnMut(&mut dyn Sink) -> Result<T>,
+    ) -> Result<T> {
+        let mut attempt = async |sink: &mut dyn Sink| {
+            let outcome = attempt(sink).await;
+            if outcome.as_ref().is_err_and(|error| error.code() == Code::Busy) {
+                self.readers.take();
+            }
+            self.engine.lend_memory(self.cache.weight());
+            outcome
+        };
+        again_if_busy(sink, &mut attempt).await
     }
 
     async fn search(
@@ -159,11 +169,6 @@ impl<S: Store> Searcher<S> {
         Ok(())
     }
 
-    /// For when a snapshot has been compacted away.
-    pub fn forget_readers(&self) {
-        self.readers.take();
-    }
-
     pub async fn reader(&self, table: &str, name: Option<&str>) -> Result<Rc<Reader<S::Snapshot>>> {
         let view = self.engine.view().await?;
         let (found, version) = (view.catalog.table(table)?, view.data.base().version());
@@ -195,6 +200,7 @@ impl<S: Store> Searcher<S> {
                     if step.is_complete && effort == Effort::Hurried { Ok(()) } else { Err(error) }
                 })?;
             }
+            self.engine.lend_memory(self.cache.weight() + if step.is_complete { 0 } else { STEP_BYTES });
             if step.is_complete {
                 let (state, mut deletions) = (step.state, Vec::new());
                 for summary in &state.segments {
@@ -226,13 +232,12 @@ impl<S: Store> Searcher<S> {
         while self.engine.enter().is_ok() {
             if self.engine.known_catalog().visible().all(|table| table.search_indexes.is_empty()) {
                 self.readers.take();
-                self.snapshots.take();
+
                 self.engine.catalog_changes().await;
                 continue;
             }
             self.engine.runtime.doze(TICK_MILLIS).await;
-            let (version, uptime) = (Some(self.engine.last_version()), self.engine.runtime.uptime());
-            self.snapshots.borrow_mut().retain(|pinned| uptime - pinned.1 < SNAPSHOT_MILLIS);
+            let version = Some(self.engine.last_version());
             self.readers.borrow_mut().retain(|_, reader| Some(reader.view.data.base().version()) == version);
             busy_ticks = if std::mem::replace(&mut seen, version) == version { 0 } else { busy_ticks + 1 };
             if version != tended && busy_ticks % MOST_BUSY_TICKS == 0 {
@@ -243,32 +248,14 @@ impl<S: Store> Searcher<S> {
         }
     }
 
-    fn pin(&self, reader: Rc<Reader<S::Snapshot>>) -> Owned {
-        let (mut all, uptime) = (self.snapshots.borrow_mut(), self.engine.runtime.uptime());
-        let known =
-            all.iter().position(|pinned| Rc::ptr_eq(&pinned.2, &reader)).and_then(|at| all.remove(at));
-        let id = known.map_or_else(|| self.engine.runtime.random() >> 11, |known| known.0);
-        all.truncate(MOST_SNAPSHOTS - 1);
-        all.push_front((id, uptime, reader));
-        Value::integer(id as i64).into()
-    }
-
     fn pinned(&self, table: &str, scan: Options<'_>) -> Result<Rc<Reader<S::Snapshot>>> {
-        let (id, lineage) = (
-            scan.required("snapshot").integer(0..=i64::MAX)? as u64,
-            self.engine.known_catalog().table(table)?.lineage,
-        );
-        let found = self
-            .snapshots
-            .borrow()
-            .iter()
-            .find(|it| it.0 == id && it.2.table.lineage == lineage)
-            .map(|it| it.2.clone());
-        let reader = found.ok_or_else(|| {
+        let (id, table) =
+            (scan.required("snapshot").integer(0..=i64::MAX)?, self.engine.known_catalog().table(table)?);
+        let reader =
+            self.snapshots.renew(id as u64, SNAPSHOT_MILLIS).filter(|it| it.table.lineage == table.lineage);
+        reader.ok_or_else(|| {
             error!(InvalidToken, "the scan's snapshot has expired, a minute after it was last read")
-        })?;
-        self.pin(reader.clone());
-        Ok(reader)
+        })
     }
 
     async fn status(&self, table: &str, name: Option<&str>) -> Result<Owned> {

@@ -97,7 +97,7 @@ impl<S: Store> Service<S> {
             // All are queued before any is awaited, so that they share a commit.
             Some(_) => join_all(answers).await,
             None => {
-                let (mut done, mut pacer) = (Vec::<Result<Answer>>::new(), Pacer::default());
+                let (mut done, pacer) = (Vec::<Result<Answer>>::new(), Pacer::default());
                 for answer in answers {
                     match answer.await {
                         // Reads can all be made again, so the client may as well back off.

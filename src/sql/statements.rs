@@ -24,7 +24,7 @@ use crate::model::value::Owned;
 use crate::model::{Code, Result};
 use crate::search::{Budget, Reader, Searcher};
 use crate::table::view::View;
-use crate::table::{Engine, READ_ATTEMPTS, Sink};
+use crate::table::{Engine, Sink};
 
 /// On a server, since all other writers wait for a change.
 const CHANGE_MILLIS: f64 = 2000.0;
@@ -164,15 +164,9 @@ impl<S: Store> Statements<S> {
         sink: &mut dyn Sink,
         is_watched: bool,
     ) -> Result<Seen> {
-        let mut attempts = 0;
-        loop {
-            match self.select_once(call, select, caller, sink, is_watched).await {
-                Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => attempts += 1,
-                seen => return seen,
-            }
-            self.searcher.forget_readers();
-            sink.reset();
-        }
+        let mut attempt =
+            async |sink: &mut dyn Sink| self.select_once(call, select, caller, sink, is_watched).await;
+        self.searcher.retrying(sink, &mut attempt).await
     }
 
     async fn select_once(

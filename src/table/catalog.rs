@@ -63,8 +63,12 @@ pub struct Table {
     pub replica: Option<Replica>,
     /// It has been synced, and is no longer. Its rows may thus be older than the server's.
     pub is_detached: bool,
-    /// A snapshot that is being filled, to take the place of the table of the same lineage.
+    /// Hidden while it is filled: by an import, or by a snapshot for the table of the same lineage.
     pub is_staged: bool,
+    /// For a staged table that an import is filling: when it is taken to have been given up.
+    pub abandoned_at: Option<i64>,
+    /// What other protocols keep about the table, by name.
+    pub foreign: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

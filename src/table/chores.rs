@@ -17,6 +17,7 @@ use super::write::{Job, Stored};
 use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot, Store};
 use crate::model::reply::Reply;
 use crate::model::runtime::{boxed, either};
+use crate::model::time::DAY_MILLIS;
 use crate::model::{Code, Result};
 
 /// The entries and bytes that one step changes, and the rows that it may look at to find them.
@@ -45,10 +46,12 @@ impl Catalog {
     pub fn next_chore(&self) -> Option<i64> {
         let under_way = |table: &Table| {
             table.sweep.is_some()
-                || table.adopting().is_some()
+                || table.adopting().is_some() && !table.is_staged
                 || table.indexes.iter().any(|index| index.backfill.is_some())
         };
-        let due = |table: &Rc<Table>| [under_way(table).then_some(0), table.sweep_due, table.log_trim_due];
+        let due = |table: &Rc<Table>| {
+            [under_way(table).then_some(0), table.sweep_due, table.log_trim_due, table.abandoned_at]
+        };
         let own =
             [self.root.garbage.first().map(|_| 0), self.root.ledger_sweep.as_ref().map(|sweep| sweep.0)];
         self.tables.iter().flat_map(due).chain(own).flatten().min()
@@ -58,7 +61,7 @@ impl Catalog {
 /// How late a pass over everything may come, for things that last `lifetime`. Passes then read a
 /// few times what is written, however large the table.
 pub fn slack(lifetime: i64) -> i64 {
-    (lifetime / 4).clamp(1000, 24 * 3600 * 1000)
+    (lifetime / 4).clamp(1000, DAY_MILLIS)
 }
 
 impl<S: Store> Engine<S> {
@@ -111,7 +114,7 @@ impl<S: Snapshot> View<S> {
             if let Some(index) = table.indexes.iter().find(|index| index.backfill.is_some()) {
                 return self.backfill(table, index).await.map(|()| true);
             }
-            if let Some(from) = table.adopting() {
+            if let Some(from) = table.adopting().filter(|_| !table.is_staged) {
                 return boxed(self.adopt_next_rows(table, from)).await.map(|()| true);
             }
         }
@@ -120,6 +123,8 @@ impl<S: Snapshot> View<S> {
             return Ok(false);
         } else if !catalog.root.garbage.is_empty() {
             self.purge().await?;
+        } else if let Some(table) = catalog.tables.iter().find(|table| is_due(table.abandoned_at)) {
+            self.edit_catalog().drop_table(table);
         } else if let Some(table) = catalog.tables.iter().find(|table| is_due(table.log_trim_due)) {
             self.trim_log_by_age(table).await?;
         } else if let Some(table) =

@@ -27,10 +27,24 @@ use crate::model::{Code, Result};
 use crate::{bail, error};
 
 /// How often a call starts again because its snapshot was compacted away.
-pub const READ_ATTEMPTS: u32 = 4;
+pub(super) const READ_ATTEMPTS: u32 = 4;
+
+pub async fn again_if_busy<T>(
+    sink: &mut dyn Sink,
+    attempt: &mut impl AsyncFnMut(&mut dyn Sink) -> Result<T>,
+) -> Result<T> {
+    let mut attempts = 0;
+    loop {
+        match attempt(sink).await {
+            Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => sink.reset(),
+            outcome => return outcome,
+        }
+        attempts += 1;
+    }
+}
 
 pub(super) fn needs_full() -> crate::model::Error {
-    error!(InvalidArgument, "search and SQL need open from \"tabletide/full\"")
+    error!(InvalidArgument, "search, SQL, import and export need open from \"tabletide/full\"")
 }
 
 /// A handle: clones share one engine.
@@ -172,7 +186,9 @@ impl<S: Store> Engine<S> {
                     catalog.listed().flat_map(|table| advice::findings(table, &traffic.of(table).0.borrow()));
                 Ok(Report::Advice(findings.collect()))
             })),
-            Command::Search { .. } | Command::Sql(_) => boxed(async { Err(needs_full()) }),
+            Command::Search { .. } | Command::Sql(_) | Command::Archive { .. } => {
+                boxed(async { Err(needs_full()) })
+            }
             Command::Stats => boxed(self.stats(sink)),
             Command::Compact => boxed(async {
                 self.finish_chores(|| Chores::All).await?;
@@ -183,13 +199,7 @@ impl<S: Store> Engine<S> {
 
     /// A view with every write that has been acknowledged, in any tab.
     pub(crate) async fn view(&self) -> Result<View<S::Snapshot>> {
-        let mut attempts = 0;
-        loop {
-            match self.view_of(self.store.latest().await?).await {
-                Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => attempts += 1,
-                view => return view,
-            }
-        }
+        again_if_busy(&mut (), &mut async |_| self.view_of(self.store.latest().await?).await).await
     }
 
     pub(super) async fn view_of(&self, snapshot: S::Snapshot) -> Result<View<S::Snapshot>> {
@@ -208,6 +218,11 @@ impl<S: Store> Engine<S> {
     /// Waits until the catalog has changed since this last returned, or the engine has been closed.
     pub async fn catalog_changes(&self) {
         self.catalog_news.notified().await;
+    }
+
+    /// See [`Store::lend`].
+    pub fn lend_memory(&self, bytes: usize) {
+        self.store.lend(bytes);
     }
 
     pub fn last_version(&self) -> u64 {
@@ -235,16 +250,12 @@ impl<S: Store> Engine<S> {
         sink: &mut dyn Sink,
         read: &mut impl AsyncFnMut(View<S::Snapshot>, &mut dyn Sink) -> Result<T>,
     ) -> Result<T> {
-        let mut attempts = 0;
-        loop {
+        let mut attempt = async |sink: &mut dyn Sink| {
             let view =
                 if must_be_latest { self.view().await } else { self.view_of(self.store.last_seen()).await };
-            match async { read(view?, sink).await }.await {
-                Err(error) if error.code() == Code::Busy && attempts < READ_ATTEMPTS => sink.reset(),
-                outcome => return outcome,
-            }
-            attempts += 1;
-        }
+            read(view?, sink).await
+        };
+        again_if_busy(sink, &mut attempt).await
     }
 
     async fn read(&self, table: &str, read: &Read, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {

@@ -15,9 +15,9 @@ use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot};
 use crate::model::access::{Receipt, Stream};
 use crate::model::codec::{deserialize, serialize};
 use crate::model::reply::{Reply, Written};
+use crate::model::time::DAY_MILLIS;
 use crate::model::{Code, Error, Result};
 
-pub const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 pub const NEVER: i64 = i64::MAX;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

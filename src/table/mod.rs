@@ -5,6 +5,8 @@
 //! fresh view, which is all that conditions and counters need to hold across tabs.
 
 mod advice;
+#[cfg(feature = "full")]
+pub(crate) mod archive;
 mod bell;
 pub(crate) mod bounds;
 pub(crate) mod catalog;
@@ -20,6 +22,8 @@ mod ledger;
 pub(crate) mod matcher;
 mod output;
 mod parcel;
+#[cfg(feature = "full")]
+pub(crate) mod pins;
 pub(crate) mod query;
 mod read;
 mod record;
@@ -38,7 +42,7 @@ mod write;
 
 pub use bell::Bell;
 pub use catalog::is_same_name;
-pub use engine::{Engine, READ_ATTEMPTS};
+pub use engine::{Engine, again_if_busy};
 pub use output::Output;
 pub use read::needed_for;
 pub use record::{Cell, Column};

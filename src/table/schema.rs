@@ -60,6 +60,11 @@ impl<S: Snapshot> View<S> {
         if let Some(table) = self.catalog.find(&spec.name) {
             bail!(AlreadyExists, "table {} exists already", quoted(&table.name));
         }
+        self.add_table(spec).map(drop)
+    }
+
+    /// Whatever other tables are called.
+    pub(super) fn add_table(&mut self, spec: &TableSpec) -> Result<Id> {
         let catalog = self.edit_catalog();
         let (id, settings) = (catalog.new_id(), Settings::default().changed(&spec.change));
         let mut table = Table {
@@ -79,10 +84,10 @@ impl<S: Snapshot> View<S> {
             .iter()
             .try_for_each(|index| catalog.add_search_index(&mut table, index))?;
         catalog.tables.push(Rc::new(table));
-        Ok(())
+        Ok(id)
     }
 
-    fn declare(&mut self, spec: &TableSpec) -> Result<()> {
+    pub(super) fn declare(&mut self, spec: &TableSpec) -> Result<()> {
         let Some(table) = self.catalog.find(&spec.name).cloned() else { return self.create(spec) };
         if table.key != spec.key {
             let names: Vec<&str> = table.key.iter().map(|column| column.name.as_str()).collect();
@@ -168,7 +173,7 @@ impl<S: Snapshot> View<S> {
         Ok(())
     }
 
-    fn create_tunnel(&mut self, table: &Table, spec: &TunnelSpec) -> Result<()> {
+    pub(super) fn create_tunnel(&mut self, table: &Table, spec: &TunnelSpec) -> Result<()> {
         match table.tunnel(&spec.name) {
             Ok(tunnel) if tunnel.spec == *spec => return Ok(()),
             Ok(_) => bail!(
@@ -248,7 +253,7 @@ impl Catalog {
         [Kind::Search, Kind::Stale].into_iter().for_each(|kind| self.discard(kind.range(id)));
     }
 
-    fn drop_table(&mut self, table: &Table) {
+    pub(super) fn drop_table(&mut self, table: &Table) {
         table.search_indexes.iter().for_each(|index| self.drop_search_index(index.id));
         self.drop_staged(table);
         self.drop_rows(table);

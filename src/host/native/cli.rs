@@ -11,6 +11,7 @@ use super::folder::{Folder, random_key};
 use super::runtime::wall_clock;
 use super::serve::Serve;
 use super::shell::Shell;
+use super::transfer::{Backup, Export, Import, Restore};
 use crate::auth::{AccountKey, DEV_ACCOUNT, DEV_KEY, Terms};
 use crate::model::time::parse_time;
 
@@ -27,6 +28,14 @@ enum Cli {
     Copy(Copy),
     /// Runs SQL on a server
     Sql(Shell),
+    /// Saves a server's tables, or one table's rows as CSV or JSON
+    Export(Export),
+    /// Loads such a file into a server
+    Import(Import),
+    /// Saves one snapshot of all that a running server stores
+    Backup(Backup),
+    /// Makes a server's folder of a backup
+    Restore(Restore),
 }
 
 #[derive(clap::Args)]
@@ -156,6 +165,10 @@ pub fn main() -> ExitCode {
         Cli::Keys(keys) => keys.run(),
         Cli::Copy(copy) => copy.run(),
         Cli::Sql(shell) => shell.run(),
+        Cli::Export(export) => export.run(),
+        Cli::Import(import) => import.run(),
+        Cli::Backup(backup) => backup.run(),
+        Cli::Restore(restore) => restore.run(),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

@@ -1,12 +1,13 @@
 //! A server's data folder: its lock, its format, its account and its tables.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::auth::{Account, AccountKey};
 use crate::kv::lsm::FORMAT;
@@ -89,17 +90,28 @@ impl Folder {
     }
 }
 
-/// Leaves the old text or the new, whenever the power goes.
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+}
+
+/// A file that only its owner can read, for [`put_in_place`].
+pub fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(parent(path))
+}
+
+/// Leaves the old file or the new, whenever the power goes.
+pub fn put_in_place(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    sync_parent(path)
+}
+
 pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let write = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        #[cfg(unix)]
-        File::open(folder)?.sync_all()?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let write =
+        |mut draft: NamedTempFile| draft.write_all(text.as_bytes()).and_then(|()| put_in_place(draft, path));
+    draft_of(path).and_then(write).with_context(|| format!("cannot write {}", path.display()))
 }

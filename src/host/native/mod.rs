@@ -1,6 +1,7 @@
 //! The `tabletide` binary: the server, and the tools that go with it.
 
 mod cli;
+mod client;
 mod copy;
 mod endpoint;
 mod folder;
@@ -10,6 +11,7 @@ mod runtime;
 mod serve;
 mod shell;
 mod store;
+mod transfer;
 mod worker;
 
 pub use cli::main;

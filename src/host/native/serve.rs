@@ -15,9 +15,10 @@ use super::listen;
 use super::runtime::wall_clock;
 use super::worker::{self, Mailbox, Message, Setup};
 use crate::auth::{DEV_ACCOUNT, DEV_KEY};
+use crate::model::json::from_json;
 use crate::model::parse;
 use crate::model::schema::TableSpec;
-use crate::model::value::{Owned, Value};
+use crate::model::value::Owned;
 use crate::service::{Front, Options};
 
 const MIB: u64 = 1 << 20;
@@ -87,18 +88,6 @@ fn account_name(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-fn pack_json(json: &serde_json::Value) -> Owned {
-    use serde_json::Value as Json;
-    match json {
-        Json::Null => Value::Null.into(),
-        Json::Bool(flag) => Value::Bool(*flag).into(),
-        Json::Number(number) => Value::Double(number.as_f64().unwrap_or(f64::NAN)).into(),
-        Json::String(text) => Owned::text(text),
-        Json::Array(items) => Owned::array(items.iter().map(pack_json)),
-        Json::Object(fields) => Owned::object(fields.iter().map(|(name, field)| (name, pack_json(field)))),
-    }
-}
-
 fn read_schema(path: &Path) -> Result<Vec<TableSpec>> {
     let text = std::fs::read_to_string(path)?;
     let json: serde_json::Value =
@@ -106,7 +95,7 @@ fn read_schema(path: &Path) -> Result<Vec<TableSpec>> {
     // The options of `open` as a whole are an easy mistake, and cannot be meant as a table.
     let tables =
         json.get("tables").filter(|tables| tables.get("key").is_none_or(|key| key.get("key").is_some()));
-    let request = Owned::array([pack_json(tables.unwrap_or(&json))]);
+    let request = Owned::array([from_json(tables.unwrap_or(&json))]);
     Ok(parse::tables(parse::arguments(&request.0)?.take("the schema"))?)
 }
 

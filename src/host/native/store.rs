@@ -18,6 +18,7 @@ use crate::kv::{
 };
 use crate::model::reply::{CacheStats, CompactionStats, StorageStats};
 use crate::model::{Error, Result};
+use crate::table::archive::{malformed, pairs};
 use crate::{bail, error};
 
 /// Fjall takes no longer key. None that is stored comes near, but one that is looked for may.
@@ -110,6 +111,33 @@ fn write(database: &Database, keyspace: &Keyspace, writes: &mut Entries) -> fjal
         }
     }
     batch.commit()
+}
+
+/// A new store that is being filled from a backup.
+pub struct Restoration(FjallStore);
+
+impl Restoration {
+    pub fn begin(path: &Path) -> fjall::Result<Self> {
+        FjallStore::open(path, 16 << 20, Arc::default()).map(Self)
+    }
+
+    pub fn add(&self, entries: &[u8]) -> anyhow::Result<()> {
+        let (mut batch, snapshot) = (self.0.database.batch(), self.0.last_seen());
+        for entry in pairs(entries) {
+            match entry? {
+                (key, value) if (1..=LONGEST_KEY).contains(&key.len()) => {
+                    batch.insert(&snapshot.0.keyspace, key, value)
+                }
+                _ => return Err(malformed().into()),
+            }
+        }
+        Ok(batch.commit()?)
+    }
+
+    pub fn finish(self) -> fjall::Result<()> {
+        self.0.last_seen().0.keyspace.rotate_memtable_and_wait()?;
+        self.0.database.persist(PersistMode::SyncAll)
+    }
 }
 
 impl Store for FjallStore {

@@ -7,6 +7,9 @@ use indexed_db_futures::database::Database;
 use indexed_db_futures::error::{Error as DbError, OpenDbError};
 use indexed_db_futures::internals::SystemRepr;
 use indexed_db_futures::prelude::*;
+use indexed_db_futures::transaction::{
+    Transaction, TransactionDurability, TransactionMode, TransactionOptions,
+};
 use tokio::sync::{Mutex, Notify};
 use wasm_bindgen::prelude::*;
 use web_sys::{DomException, IdbVersionChangeEvent};
@@ -23,12 +26,16 @@ pub const JOURNAL: &str = "journal";
 pub const BLOCKS: &str = "blocks";
 /// Holds a random number that tells this database from an earlier one of the same name.
 const IDENTITY: &str = "identity";
+/// Beside that, in an encrypted database: the key of its records, sealed with the user's.
+const ENVELOPE: u8 = 1;
 const REOPEN_DELAYS_MILLIS: [f64; 3] = [20.0, 200.0, 1000.0];
 
 pub struct Connection {
     name: String,
     runtime: Rc<dyn Runtime>,
     identity: Cell<Option<f64>>,
+    /// For a database that turns out not to exist.
+    envelope: RefCell<Option<JsValue>>,
     /// The open database has been found to have that identity.
     is_verified: Cell<bool>,
     state: Rc<State>,
@@ -67,7 +74,7 @@ impl State {
 }
 
 impl Connection {
-    pub async fn open(name: &str, runtime: Rc<dyn Runtime>) -> Result<Self> {
+    pub async fn open(name: &str, envelope: Option<JsValue>, runtime: Rc<dyn Runtime>) -> Result<Self> {
         if !js_sys::Reflect::get(&js_sys::global(), &"indexedDB".into())
             .map_or(true, |factory| factory.is_object())
         {
@@ -91,6 +98,7 @@ impl Connection {
             name,
             runtime,
             identity,
+            envelope: RefCell::new(envelope),
             is_verified: Cell::new(false),
             state,
             reopen_turn,
@@ -124,7 +132,8 @@ impl Connection {
 
     async fn connect(&self) -> Result<Database> {
         self.state.ended.borrow().clone().map_or(Ok(()), Err)?;
-        let database = open_or_create(&self.name, (self.runtime.random() >> 11) as f64).await?;
+        let envelope = self.envelope.borrow().clone();
+        let database = open_or_create(&self.name, (self.runtime.random() >> 11) as f64, envelope).await?;
         let handle = database.as_sys();
         handle.set_onversionchange(Some(self.on_version_change.as_ref().unchecked_ref()));
         handle.set_onclose(Some(self.on_close.as_ref().unchecked_ref()));
@@ -132,7 +141,8 @@ impl Connection {
         self.state.database.replace(Some(database.clone()));
         self.is_verified.set(false);
         let identity =
-            self.unless_lost(read_identity(&database)).await.inspect_err(|_| self.state.disconnect())?;
+            self.unless_lost(read_beside(&database, 0)).await.inspect_err(|_| self.state.disconnect())?;
+        let identity = identity.and_then(|identity| identity.as_f64()).unwrap_or_default();
         if self.identity.replace(Some(identity)).is_some_and(|known| known != identity) {
             self.state.end(error!(StorageCleared, "the browser has cleared this site's storage"));
         }
@@ -159,6 +169,19 @@ impl Connection {
         })
     }
 
+    pub async fn envelope(&self) -> Result<Option<JsValue>> {
+        self.with_database(async |database| read_beside(database, ENVELOPE).await).await
+    }
+
+    pub async fn replace_envelope(&self, envelope: JsValue) -> Result<()> {
+        let replace = async |database: &Database| {
+            let transaction = durable_transaction(database, IDENTITY)?;
+            drop(transaction.object_store(IDENTITY)?.put(&envelope).with_key(ENVELOPE).primitive()?);
+            transaction.commit().await
+        };
+        self.with_database(replace).await.map(|()| drop(self.envelope.replace(Some(envelope))))
+    }
+
     pub fn close(&self) {
         self.state.end(error!(Closed, "the database has been closed"));
     }
@@ -170,13 +193,17 @@ impl Drop for Connection {
     }
 }
 
-async fn open_or_create(name: &str, identity: f64) -> Result<Database> {
+async fn open_or_create(name: &str, identity: f64, envelope: Option<JsValue>) -> Result<Database> {
     let creation = Rc::new(Cell::new(None));
     let shared = creation.clone();
     let opening = Database::open(name).with_version(FORMAT).with_on_upgrade_needed(move |_, database| {
         shared.set(Some(database.create_object_store(JOURNAL).build()?.as_sys().transaction()));
         database.create_object_store(BLOCKS).build()?;
-        database.create_object_store(IDENTITY).build()?.add(identity).with_key(0).primitive().map(drop)
+        let store = database.create_object_store(IDENTITY).build()?;
+        envelope
+            .iter()
+            .try_for_each(|envelope| store.add(envelope).with_key(ENVELOPE).primitive().map(drop))?;
+        store.add(identity).with_key(0).primitive().map(drop)
     });
     opening.await.map_err(|error| match (creation.take().and_then(|creation| creation.error()), error) {
         // The request only knows that it was aborted. The transaction knows if the disk is full.
@@ -187,11 +214,16 @@ async fn open_or_create(name: &str, identity: f64) -> Result<Database> {
     })
 }
 
-async fn read_identity(database: &Database) -> DbResult<f64> {
+async fn read_beside(database: &Database, key: u8) -> DbResult<Option<JsValue>> {
     let transaction = database.transaction(IDENTITY).build()?;
-    let identity = transaction.object_store(IDENTITY)?.get::<f64, _, _>(0).primitive()?;
+    let value = transaction.object_store(IDENTITY)?.get::<JsValue, _, _>(key).primitive()?;
     transaction.commit().await?;
-    Ok(identity.await?.unwrap_or_default())
+    value.await
+}
+
+pub fn durable_transaction<'a>(database: &'a Database, store: &str) -> DbResult<Transaction<'a>> {
+    let strict = TransactionOptions::new().with_durability(TransactionDurability::Strict);
+    database.transaction(store).with_mode(TransactionMode::Readwrite).with_options(strict).build()
 }
 
 fn newer_format() -> Error {

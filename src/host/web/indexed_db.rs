@@ -18,7 +18,8 @@ use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 use web_sys::{BroadcastChannel, MessageEvent};
 
-use super::connection::{BLOCKS, Connection, DbResult, JOURNAL};
+use super::connection::{BLOCKS, Connection, DbResult, JOURNAL, durable_transaction};
+use super::encryption::{Cipher, Vault, not_encrypted};
 use super::executor;
 use super::runtime::with_platform;
 use crate::kv::lsm::{Records, Signal};
@@ -33,6 +34,7 @@ const RECORDS_DELETED_AT_ONCE: u32 = 24;
 
 pub struct IndexedDbRecords {
     connection: Connection,
+    vault: Option<Vault>,
     durability: TransactionDurability,
     channel: Option<BroadcastChannel>,
     on_message: RefCell<Option<Listener>>,
@@ -49,13 +51,28 @@ struct Work<'a> {
 }
 
 impl IndexedDbRecords {
-    pub async fn open(name: &str, is_strict: bool, runtime: Rc<dyn Runtime>) -> Result<Self> {
-        let connection = Connection::open(name, runtime).await?;
+    pub async fn open(
+        name: &str,
+        is_strict: bool,
+        key: Option<Cipher>,
+        runtime: Rc<dyn Runtime>,
+    ) -> Result<Self> {
+        let fresh = match &key {
+            Some(key) => Some(Vault::new_envelope(key).await?),
+            None => None,
+        };
+        let connection = Connection::open(name, fresh, runtime).await?;
+        let vault = Vault::unlock(connection.envelope().await?, key).await?;
         let durability =
             if is_strict { TransactionDurability::Strict } else { TransactionDurability::Relaxed };
         let channel = BroadcastChannel::new(name).ok();
         channel.iter().for_each(|channel| with_platform(|platform| platform.adopt(channel)));
-        Ok(Self { connection, durability, channel, on_message: RefCell::default() })
+        Ok(Self { connection, vault, durability, channel, on_message: RefCell::default() })
+    }
+
+    pub async fn change_key(&self, key: &Cipher) -> Result<()> {
+        let envelope = self.vault.as_ref().ok_or_else(not_encrypted)?.envelope(key).await?;
+        patiently(async || self.connection.replace_envelope(envelope.clone()).await).await
     }
 
     async fn repeat(&self, work: Work<'_>) -> Result<Vec<Vec<u8>>> {
@@ -65,10 +82,24 @@ impl IndexedDbRecords {
     async fn transact(&self, work: &Work<'_>, durability: TransactionDurability) -> Result<Vec<Vec<u8>>> {
         let mode = if work.write.is_empty() { TransactionMode::Readonly } else { TransactionMode::Readwrite };
         let options = TransactionOptions::new().with_durability(durability);
-        let transact = async |database: &Database| {
-            run(database.transaction(work.store).with_mode(mode).with_options(options).build()?, work).await
+        let records = match &self.vault {
+            Some(vault) => vault.cipher.seal(work.store, work.write).await?,
+            // Copies: storing a view would clone the whole of this module's memory.
+            None => work.write.iter().map(|record| Uint8Array::from(&record[..]).into()).collect(),
         };
-        self.connection.with_database(transact).await
+        let transact = async |database: &Database| {
+            run(
+                database.transaction(work.store).with_mode(mode).with_options(options).build()?,
+                work,
+                &records,
+            )
+            .await
+        };
+        let found = self.connection.with_database(transact).await?;
+        Ok(match &self.vault {
+            Some(vault) => vault.cipher.unseal(work.store, found).await,
+            None => found.into_iter().map(to_bytes).collect(),
+        })
     }
 }
 
@@ -83,19 +114,18 @@ async fn patiently<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     }
 }
 
-async fn run(transaction: Transaction<'_>, work: &Work<'_>) -> DbResult<Vec<Vec<u8>>> {
+async fn run(transaction: Transaction<'_>, work: &Work<'_>, records: &[JsValue]) -> DbResult<Vec<JsValue>> {
     let store = transaction.object_store(work.store)?;
     let from = |start| store.get_all::<JsValue>().with_query::<f64, _>(start as f64..).primitive();
     let tail = work.read_from.map(from).transpose()?;
     // Chromium answers a row of `get`s two or three times faster than one `getAll` of the same records.
     let get = |&key: &u64| store.get::<JsValue, f64, _>(key as f64).primitive();
     let gets = work.read.iter().map(get).collect::<DbResult<Vec<_>>>()?;
-    for (key, record) in (work.first_key..).zip(work.write) {
-        // A copy: storing a view would clone the whole of this module's memory.
-        let (key, record) = (JsValue::from(key as f64), Uint8Array::from(&record[..]));
+    for (key, record) in (work.first_key..).zip(records) {
+        let key = JsValue::from(key as f64);
         match work.store {
-            JOURNAL => store.as_sys().add_with_key(&record, &key),
-            _ => store.as_sys().put_with_key(&record, &key),
+            JOURNAL => store.as_sys().add_with_key(record, &key),
+            _ => store.as_sys().put_with_key(record, &key),
         }?;
     }
     let handle = transaction.as_sys().clone();
@@ -105,7 +135,7 @@ async fn run(transaction: Transaction<'_>, work: &Work<'_>) -> DbResult<Vec<Vec<
     let mut found = Vec::new();
     if let Some(tail) = tail {
         let records = tail.await.map_err(cause)?;
-        found.extend(records.flatten().map(to_bytes));
+        found.extend(records.flatten());
     }
     // An append that found records has lost, whether its `add` then failed or left a stray.
     if !work.write.is_empty() && !found.is_empty() {
@@ -113,7 +143,7 @@ async fn run(transaction: Transaction<'_>, work: &Work<'_>) -> DbResult<Vec<Vec<
     }
     committed?;
     for get in gets {
-        found.extend(get.await?.map(to_bytes));
+        found.extend(get.await?);
     }
     Ok(found)
 }
@@ -126,9 +156,7 @@ async fn delete_some(database: &Database, store: &str, keys: &Range<u64>) -> DbR
     let first = first.with_limit(RECORDS_DELETED_AT_ONCE).primitive()?;
     listing.commit().await?;
     let Some(last) = first.await?.last().transpose()? else { return Ok(None) };
-    let strict = TransactionOptions::new().with_durability(TransactionDurability::Strict);
-    let deletion =
-        database.transaction(store).with_mode(TransactionMode::Readwrite).with_options(strict).build()?;
+    let deletion = durable_transaction(database, store)?;
     drop(deletion.object_store(store)?.delete::<f64, _>(keys.start as f64..=last).primitive()?);
     deletion.commit().await?;
     Ok(Some(last as u64 + 1))

@@ -5,6 +5,7 @@
 
 mod call;
 mod connection;
+mod encryption;
 mod executor;
 mod indexed_db;
 mod network;
@@ -12,6 +13,8 @@ mod remote;
 mod runtime;
 mod syncing;
 mod tape;
+#[cfg(feature = "full")]
+mod transfer;
 
 use std::rc::Rc;
 
@@ -20,6 +23,7 @@ use js_sys::Function;
 use wasm_bindgen::prelude::*;
 
 use self::call::Call;
+use self::encryption::{Cipher, not_encrypted};
 pub use self::indexed_db::IndexedDbRecords;
 use self::network::TokenSource;
 pub use self::runtime::{Platform, WebRuntime};
@@ -29,7 +33,7 @@ use crate::kv::lsm::{Config, Lsm, MemoryRecords, Records};
 use crate::model::access::Caller;
 use crate::model::command::{Command, SchemaChange};
 use crate::model::reply::Reply;
-use crate::model::runtime::Runtime;
+use crate::model::runtime::{Runtime, boxed};
 use crate::model::{Result, limits, parse};
 use crate::table::{Engine, Output};
 
@@ -49,15 +53,20 @@ pub fn run_tasks() {
 }
 
 #[wasm_bindgen]
-pub struct Database(Rc<Syncing>);
+pub struct Database {
+    local: Rc<Syncing>,
+    saved: Option<Rc<IndexedDbRecords>>,
+    #[cfg(feature = "full")]
+    transfers: Rc<transfer::Transfers>,
+}
 
 #[wasm_bindgen]
 impl Database {
     /// Resolves `call` with a `Database`. `options` are those of the public `open`, packed.
-    pub fn open(name: String, options: Vec<u8>, now: Option<Function>, call: Call) {
+    pub fn open(name: String, options: Vec<u8>, now: Option<Function>, key: JsValue, call: Call) {
         executor::start(Box::pin(async move {
-            match open(&name, &options.into(), Rc::new(WebRuntime::new(now))).await {
-                Ok(syncing) => call.resolve(Database(Rc::new(syncing)).into()),
+            match open(&name, &options.into(), key, Rc::new(WebRuntime::new(now))).await {
+                Ok(database) => call.resolve(database.into()),
                 Err(error) => call.fail(&error),
             }
         }));
@@ -67,8 +76,8 @@ impl Database {
     #[wasm_bindgen(js_name = getNow)]
     pub fn get_now(&self, request: &[u8], call: Call) -> bool {
         let mut output = Output { tape: Tape::new(call) };
-        let answer =
-            parse::point(request).map(|(table, key)| self.0.database.engine.get_now(table, key, &mut output));
+        let answer = parse::point(request)
+            .map(|(table, key)| self.local.database.engine.get_now(table, key, &mut output));
         let is_answered = answer == Some(Ok(true));
         output.tape.recycle(is_answered);
         is_answered
@@ -76,7 +85,7 @@ impl Database {
 
     /// Runs one packed request.
     pub fn run(&self, request: Vec<u8>, call: Call) {
-        let local = self.0.clone();
+        let local = self.local.clone();
         executor::start(async move {
             let mut output = Output { tape: Tape::new(call) };
             let reply = match parse::command(&request.into()) {
@@ -93,10 +102,20 @@ impl Database {
         });
     }
 
+    #[wasm_bindgen(js_name = changeKey)]
+    pub fn change_key(&self, key: JsValue, call: Call) {
+        let saved = self.saved.clone();
+        executor::start(Box::pin(async move {
+            let changed =
+                async { saved.ok_or_else(not_encrypted)?.change_key(&Cipher::new(key).await?).await };
+            Tape::new(call).finish(changed.await.map(|()| None));
+        }));
+    }
+
     /// Runs one packed request about sync. The one that starts it needs `tokens`.
     #[wasm_bindgen(js_name = runSync)]
     pub fn run_sync(&self, request: Vec<u8>, tokens: Option<TokenSource>, call: Call) {
-        let local = self.0.clone();
+        let local = self.local.clone();
         executor::start(Box::pin(async move {
             let extra = local.step(&request.into(), tokens).await;
             Tape::new(call).finish(extra);
@@ -104,8 +123,9 @@ impl Database {
     }
 }
 
-async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<Syncing> {
-    let known = ["tables", "durability", "cacheBytes", "storage", "now", "onCleared", "wasm"];
+async fn open(name: &str, options: &Bytes, key: JsValue, runtime: Rc<dyn Runtime>) -> Result<Database> {
+    let known =
+        ["tables", "durability", "cacheBytes", "storage", "now", "onCleared", "encryptionKey", "wasm"];
     let options = parse::arguments(options)?.take("open").options(&known)?;
     let tables = options.parse("tables", parse::tables)?.unwrap_or_default();
     let is_strict =
@@ -114,10 +134,15 @@ async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<S
         options.parse("storage", |input| input.choice(&[("indexeddb", false), ("memory", true)]))?;
     let cache_bytes = options.parse("cacheBytes", |bytes| bytes.integer(limits::CACHE_BYTES))?;
 
-    let records: Rc<dyn Records> = match in_memory {
-        Some(true) => Rc::new(MemoryRecords::default()),
-        _ => Rc::new(IndexedDbRecords::open(name, is_strict.unwrap_or(true), runtime.clone()).await?),
+    let key = if key.is_undefined() { None } else { Some(boxed(Cipher::new(key)).await?) };
+    let saved = match in_memory {
+        Some(true) => None,
+        _ => Some(Rc::new(
+            IndexedDbRecords::open(name, is_strict.unwrap_or(true), key, runtime.clone()).await?,
+        )),
     };
+    let records =
+        saved.clone().map_or_else(|| Rc::<MemoryRecords>::default() as Rc<dyn Records>, |saved| saved);
     let config = Config::with_cache(cache_bytes.map_or(Config::DEFAULT_CACHE_BYTES, |bytes| bytes as usize));
     // Each step by which memory grows can cost a garbage collection, and pages never touched cost nothing.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(config.cache_bytes.min(Config::DEFAULT_CACHE_BYTES))));
@@ -129,6 +154,12 @@ async fn open(name: &str, options: &Bytes, runtime: Rc<dyn Runtime>) -> Result<S
         run(Command::Close).await?;
         return Err(error);
     }
-    let shared_name = (in_memory != Some(true)).then(|| name.to_owned());
-    Ok(Syncing { database: crate::database::Database::new(engine), shared_name, current: Default::default() })
+    let (database, shared_name) =
+        (Rc::new(crate::database::Database::new(engine)), saved.as_ref().map(|_| name.to_owned()));
+    Ok(Database {
+        #[cfg(feature = "full")]
+        transfers: transfer::Transfers::new(database.clone()),
+        local: Rc::new(Syncing { database, shared_name, current: Default::default() }),
+        saved,
+    })
 }

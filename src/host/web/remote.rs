@@ -30,7 +30,11 @@ pub fn sign_sas(options: Vec<u8>, call: Call) {
 }
 
 #[wasm_bindgen]
-pub struct Connection(Rc<Remote>);
+pub struct Connection {
+    remote: Rc<Remote>,
+    #[cfg(feature = "full")]
+    pub(super) transfers: Rc<super::transfer::Transfers>,
+}
 
 #[wasm_bindgen]
 impl Connection {
@@ -38,14 +42,21 @@ impl Connection {
     pub fn open(arguments: Vec<u8>, tokens: Option<TokenSource>, now: Option<Function>, call: Call) {
         executor::start(Box::pin(async move {
             match connect(&arguments.into(), tokens, now).await {
-                Ok(remote) => call.resolve(Connection(remote).into()),
+                Ok(remote) => call.resolve(
+                    Connection {
+                        #[cfg(feature = "full")]
+                        transfers: super::transfer::Transfers::new(remote.clone()),
+                        remote,
+                    }
+                    .into(),
+                ),
                 Err(error) => call.fail(&error),
             }
         }));
     }
 
     pub fn run(&self, request: Vec<u8>, call: Call) {
-        let remote = self.0.clone();
+        let remote = self.remote.clone();
         executor::start(async move {
             let (answer, mut tape) = (remote.call(request.into()).await, Tape::new(call));
             let extra = answer.and_then(|answer| unpack(answer, &mut tape));

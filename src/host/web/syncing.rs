@@ -17,7 +17,7 @@ use crate::model::{Result, limits};
 use crate::sync::{Link, Syncer};
 
 pub struct Syncing {
-    pub database: Database<Lsm>,
+    pub database: Rc<Database<Lsm>>,
     /// The database's name, if other tabs can open it too.
     pub shared_name: Option<String>,
     /// With the id that JavaScript knows it by. Starting one stops the one before.
@@ -34,6 +34,11 @@ impl Syncing {
         match (arguments.take("the step").str()?, tokens) {
             ("checkAllSent", _) => engine.check_all_sent().await?,
             ("rejected", _) => return Ok(Some(pack(&engine.rejected().await?))),
+            ("unsent", _) => {
+                let limit =
+                    arguments.take("unsent").options(&["limit"])?.parse("limit", |limit| limit.count(0))?;
+                return Ok(Some(pack(&engine.unsent(limit.unwrap_or(1000)).await?)));
+            }
             ("retry", _) => {
                 engine.retry(arguments.take("the table").string()?, id(&mut arguments)? as u64).await?
             }

@@ -117,6 +117,13 @@ impl Cache {
         excerpted.push_front(location);
     }
 
+    pub fn resize(&self, bytes: usize) {
+        let mut blocks = self.blocks.borrow_mut();
+        if blocks.capacity().abs_diff(bytes as u64) > self.load_bytes as u64 / 4 {
+            blocks.set_capacity(bytes as u64);
+        }
+    }
+
     pub fn has_room(&self) -> bool {
         self.free_bytes() >= 4 * self.load_bytes
     }

@@ -99,7 +99,7 @@ impl Tree {
 
     /// `None` if the claim was lost on the way.
     async fn build(&self, lane: Lane, claim: Claim, inputs: &Inputs<'_>) -> Result<Option<Run>> {
-        let (all, mut pacer) = (KeyRange::all(), Pacer::default());
+        let (all, pacer) = (KeyRange::all(), Pacer::default());
         let mut merge = Merge::new(inputs.memory, inputs.stored, &all, Direction::Forward);
         let mut builder = RunBuilder::new(claim.run, &self.config, &self.cache);
         let (mut is_done, mut announced_at) = (false, self.runtime.uptime());

@@ -173,6 +173,11 @@ impl Store for Lsm {
         self.0.compact_fully().await
     }
 
+    fn lend(&self, bytes: usize) {
+        let whole = self.0.config.block_cache_bytes();
+        self.0.cache.resize(whole.saturating_sub(bytes).max(whole / 4));
+    }
+
     fn stats(&self) -> StorageStats {
         let (tree, version) = (&self.0, self.0.current());
         let runs = &version.manifest.runs;
@@ -219,13 +224,13 @@ impl LsmSnapshot {
         direction: Direction,
         visit: &mut Visitor<'_>,
     ) -> Result<Flow> {
-        let (version, mut pacer) = (&self.version, Pacer::default());
+        let (version, pacer) = (&self.version, Pacer::default());
         let mut merge = Merge::new(&version.memory, &version.manifest.runs, range, direction);
         loop {
             merge.fill(&self.tree.cache, Use::Scan).await?;
             match merge.drain(|key, value| value.map_or(CONTINUE, |value| visit(key, value)))? {
                 Some(flow) => return Ok(flow),
-                None => pacer.pace(&*self.tree.runtime).await,
+                None => _ = pacer.pace(&*self.tree.runtime).await,
             }
         }
     }

@@ -15,9 +15,11 @@ use bytes::Bytes;
 
 pub use self::access::{check_cors, check_policies, origin};
 pub use self::input::{Arguments, Input, Options, check_column_name};
-pub use self::schema::tables;
+pub use self::schema::{described_key, table, tables};
 use super::access::PropertyChange;
-use super::command::{Command, Operation, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep};
+use super::command::{
+    ArchiveCall, Command, Operation, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep,
+};
 use super::error::quoted;
 use super::value::{Fields, Owned, Packed, Value};
 use super::{Code, Result, limits};
@@ -56,6 +58,9 @@ fn parse_call(arguments: &mut Arguments<'_>) -> Result<Command> {
         "close" => Command::Close,
         "declare" => Command::Schema(SchemaChange::Declare(tables(arguments.take("tables"))?)),
         "sql" => Command::Sql(arguments.rest()),
+        "export" => Command::Archive { call: ArchiveCall::Export, arguments: arguments.rest() },
+        "import" => Command::Archive { call: ArchiveCall::Import, arguments: arguments.rest() },
+        "backup" => Command::Archive { call: ArchiveCall::Backup, arguments: arguments.rest() },
         "getCors" => Command::Cors,
         "setCors" => {
             let cors = Some(access::cors(arguments.take("the rules"))?);

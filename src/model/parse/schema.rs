@@ -4,7 +4,7 @@ use super::{Input, Options, check_column_name};
 use crate::model::error::quoted;
 use crate::model::key::{KeyColumn, KeyType};
 use crate::model::schema::{IndexSpec, TableChange, TableSpec, TunnelMode, TunnelSpec};
-use crate::model::value::Value;
+use crate::model::value::{Owned, Value};
 use crate::model::{Code, Result, limits};
 use crate::{bail, error};
 
@@ -132,4 +132,15 @@ fn index(name: &str, input: Input<'_>) -> Result<IndexSpec> {
         bail!(InvalidSchema, "index {} includes more than {} columns", quoted(name), limits::COVERED_COLUMNS);
     }
     Ok(IndexSpec { name: checked_name(name)?, key, include })
+}
+
+/// The key in what `describeTable` answers.
+pub fn described_key(answer: Option<Owned>) -> Result<Vec<KeyColumn>> {
+    let column = |column: Input<'_>| {
+        Ok(KeyColumn {
+            name: column.field("name")?.string()?,
+            kind: column.field("type")?.choice(&KeyType::NAMES)?,
+        })
+    };
+    super::arguments(&Owned::array(answer).0)?.take("the description").field("key")?.list(column)
 }

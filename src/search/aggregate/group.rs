@@ -15,7 +15,7 @@ use crate::search::geo::Point;
 use crate::search::index::{Column, Segment};
 use crate::search::query::{Hit, Query, Scope};
 
-pub const DAY_MILLIS: f64 = 86_400_000.0;
+pub const DAY_MILLIS: f64 = crate::model::time::DAY_MILLIS as f64;
 /// Codes below this are dealt by array, which covers most keywords.
 const SMALL_CODES: usize = 1 << 16;
 

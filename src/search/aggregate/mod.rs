@@ -179,7 +179,7 @@ impl Aggregation<'_> {
         };
         let (column, mut hashes) = (scope.segment.column_by_row(field.id).await?, Vec::new());
         if let (Self::Distinct(_), FieldKind::Keyword) = (self, field.kind) {
-            scope.segment.each_term(field.id, &mut |_, term| hashes.push(xxh64(term, 0))).await?;
+            scope.segment.each_term(field.id, &[], &mut |_, term| hashes.push(xxh64(term, 0))).await?;
         }
         for (partial, hits) in shares {
             meter.work(hits.len(), scope).await?;

@@ -172,6 +172,33 @@ impl Block {
         Some(Self { text, offsets, shared: shares, shallower: OnceCell::new() })
     }
 
+    /// `None` if the bytes are damaged. No term is spelt out: it is enough to know how much of `wanted` the last one had.
+    pub fn find_stored(bytes: &[u8], wanted: &[u8]) -> Option<Option<Terms>> {
+        let mut reader = Reader(bytes);
+        let (mut postings, mut positions, mut matched) = (reader.length()?, reader.length()?, 0);
+        while !reader.0.is_empty() {
+            let (shared, rest) = (reader.length()?, reader.sized()?);
+            let starts = (postings, positions);
+            (postings, positions) =
+                (postings.checked_add(reader.length()?)?, positions.checked_add(reader.length()?)?);
+            match shared.cmp(&matched) {
+                Ordering::Greater => continue,
+                Ordering::Less => break,
+                Ordering::Equal => matched += common_prefix(rest, &wanted[shared..]),
+            }
+            if matched == wanted.len() && matched == shared + rest.len() {
+                return Some(Some(Terms { postings: starts.0..postings, positions: starts.1..positions }));
+            }
+        }
+        Some(None)
+    }
+
+    /// The place of the first term that is not below `term`, and its lists if it is that term.
+    pub fn lists_of(&self, term: &[u8], collation: Collation) -> (usize, Option<Terms>) {
+        let at = self.seek(term, collation);
+        (at, (at < self.len() && self.term(at) == term).then(|| self.lists(at)))
+    }
+
     pub fn weight(&self) -> usize {
         self.text.len() + 16 * self.offsets.len()
     }

@@ -12,6 +12,7 @@ use super::dictionary::{BLOCK_TERMS, Block, Collation, Directory, Terms};
 use super::{Address, Part, Summary, damaged, own_field};
 use crate::kv::{Draft, KeyRange, Snapshot};
 use crate::model::Result;
+use crate::model::runtime::boxed;
 use crate::model::search::SearchSpec;
 use crate::table::keyspace::Id;
 
@@ -39,6 +40,14 @@ impl Cache {
             Default::default(),
             Default::default(),
         )))
+    }
+
+    fn get<T: 'static>(&self, address: Address) -> Option<Rc<T>> {
+        self.0.borrow().get(&address)?.0.clone().downcast().ok()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.0.borrow().weight() as usize
     }
 }
 
@@ -101,6 +110,16 @@ impl<S: Snapshot> Segment<'_, S> {
         self.summary.deleted == 0 && self.reach == (0..self.summary.rows)
     }
 
+    async fn read<T>(&self, address: Address, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
+        let mut decoded = None;
+        let mut take = |_, bytes: &[u8]| {
+            decoded = decode(bytes);
+            Ok(())
+        };
+        self.data.get_each(&[&address.key(self.index)], &mut take).await?;
+        decoded.ok_or_else(damaged)
+    }
+
     async fn decoded<T: 'static>(
         &self,
         part: Part,
@@ -110,16 +129,10 @@ impl<S: Snapshot> Segment<'_, S> {
         weigh: fn(&T) -> usize,
     ) -> Result<Rc<T>> {
         let address = Address { segment: self.summary.id, part, field, page };
-        if let Some(known) = self.cache.0.borrow().get(&address).and_then(|it| it.0.clone().downcast().ok()) {
+        if let Some(known) = self.cache.get(address) {
             return Ok(known);
         }
-        let mut decoded = None;
-        crate::model::runtime::boxed(self.data.get_each(&[&address.key(self.index)], &mut |_, bytes| {
-            decoded = decode(bytes);
-            Ok(())
-        }))
-        .await?;
-        let decoded = Rc::new(decoded.ok_or_else(damaged)?);
+        let decoded = Rc::new(boxed(self.read(address, decode)).await?);
         self.cache.0.borrow_mut().insert(address, (decoded.clone(), weigh(&decoded)));
         Ok(decoded)
     }
@@ -147,12 +160,20 @@ impl<S: Snapshot> Segment<'_, S> {
         let Some(number) = self.directory(field).await?.block_of(term, Collation::of(field)) else {
             return Ok((0, None));
         };
-        let block = self.block(field, number).await?;
-        let at = block.seek(term, Collation::of(field));
-        Ok((
-            (number * BLOCK_TERMS + at) as u32,
-            (at < block.len() && block.term(at) == term).then(|| block.lists(at)),
-        ))
+        let (at, lists) = self.block(field, number).await?.lists_of(term, Collation::of(field));
+        Ok(((number * BLOCK_TERMS + at) as u32, lists))
+    }
+
+    /// The lists of one term. Its block is searched as it is stored, which takes less than decoding it.
+    pub async fn find(&self, field: usize, term: &[u8]) -> Result<Option<Terms>> {
+        let Some(page) = self.directory(field).await?.block_of(term, Collation::of(field)) else {
+            return Ok(None);
+        };
+        let address = Address { segment: self.summary.id, part: Part::Terms, field, page };
+        match self.cache.get::<Block>(address) {
+            Some(block) => Ok(block.lists_of(term, Collation::of(field)).1),
+            None => self.read(address, |stored| Block::find_stored(stored, term)).await,
+        }
     }
 
     pub async fn term_at(&self, field: usize, place: u32) -> Result<Vec<u8>> {
@@ -161,9 +182,14 @@ impl<S: Snapshot> Segment<'_, S> {
         (at < block.len()).then(|| block.term(at).to_vec()).ok_or_else(damaged)
     }
 
-    /// Visits the field's terms in order, with their places.
-    pub async fn each_term(&self, field: usize, visit: &mut dyn FnMut(u32, &[u8])) -> Result<()> {
-        for number in self.blocks_from(field, &[]).await? {
+    /// Visits the field's terms in order, with their places, from the block that would have `first`.
+    pub async fn each_term(
+        &self,
+        field: usize,
+        first: &[u8],
+        visit: &mut dyn FnMut(u32, &[u8]),
+    ) -> Result<()> {
+        for number in self.blocks_from(field, first).await? {
             let block = self.block(field, number).await?;
             (0..block.len()).for_each(|at| visit((number * BLOCK_TERMS + at) as u32, block.term(at)));
         }

@@ -5,7 +5,6 @@
 //! written meanwhile is noted as stale, for the step after.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use super::builder::{Builder, MOST_BYTES, MOST_ROWS};
 use super::segment::{Cache, Deletions, Segment};
@@ -103,7 +102,12 @@ impl<'a, S: Snapshot> Step<'a, S> {
 
     /// Does nothing if another step has been committed since this one's view.
     pub async fn commit<T: Store<Snapshot = S>>(&mut self, engine: &Engine<T>) -> Result<()> {
-        let (writes, garbage) = (Rc::new(self.view.data.writes().clone()), std::mem::take(&mut self.garbage));
+        let garbage = std::mem::take(&mut self.garbage);
+        // No search goes on with the view of a step that is not the last.
+        let writes = match self.is_complete {
+            true => self.view.data.writes().clone(),
+            false => std::mem::replace(self.view, self.view.pristine()).data.finish().1.writes,
+        };
         let (id, generation) = (self.index.id, self.state.generation);
         if writes.is_empty() {
             return Ok(());
@@ -226,7 +230,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
                         keys.push(key, None);
                     }
                 };
-                self.segment(&summary, &deleted).each_term(own_field::KEY, &mut add).await?;
+                self.segment(&summary, &deleted).each_term(own_field::KEY, &[], &mut add).await?;
                 self.garbage.push(segment_range(self.index.id, summary.id));
             }
         }
@@ -249,7 +253,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
 
     /// Deletes the rows with these sorted keys, and those that have lost a cell, whose keys it adds.
     async fn delete_stale(&mut self, keys: &mut Entries) -> Result<Vec<Deletions>> {
-        let (written, live_from, mut all, mut pacer) =
+        let (written, live_from, mut all, pacer) =
             (keys.len(), self.live_from(), Vec::new(), Pacer::default());
         for at in 0..self.state.segments.len() {
             let mut summary = self.state.segments[at].clone();
@@ -333,7 +337,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
 
     async fn add_rows(&mut self, keys: &Entries, builder: &mut Builder<'_>) -> Result<()> {
         let (lens, needed) = (self.lens(), Needed::newest_of(self.columns().map(String::as_bytes)));
-        let (mut done, mut pacer) = (0, Pacer::default());
+        let (mut done, pacer) = (0, Pacer::default());
         while done < keys.len() && !builder.is_full() {
             let mut chunk = Entries::default();
             (done..keys.len())
@@ -361,7 +365,7 @@ impl<S: Snapshot> Segment<'_, S> {
     /// The rows that have one of the first `count` of these keys, which are in order.
     async fn rows_with(&self, keys: &Entries, count: usize) -> Result<Vec<u32>> {
         let mut rows = Vec::new();
-        if 8 * count < self.summary.rows as usize {
+        if 8 * count < self.summary.rows as usize || count == 0 {
             for at in 0..count {
                 let (row, found) = self.seek(own_field::KEY, keys.key(at)).await?;
                 rows.extend(found.map(|_| row));
@@ -374,7 +378,7 @@ impl<S: Snapshot> Segment<'_, S> {
                 }
                 rows.extend((next < count && keys.key(next) == key).then_some(row));
             };
-            self.each_term(own_field::KEY, &mut compare).await?;
+            self.each_term(own_field::KEY, keys.key(0), &mut compare).await?;
         }
         Ok(rows)
     }

@@ -198,7 +198,7 @@ impl<S: Snapshot> Scope<'_, S> {
             Source::Random(seed) => {
                 let mut by_row = Vec::new();
                 self.segment
-                    .each_term(own_field::KEY, &mut |_, key| {
+                    .each_term(own_field::KEY, &[], &mut |_, key| {
                         by_row.push((xxh64(key, seed) >> 40) as f64 / f64::from(1 << 24))
                     })
                     .await?;

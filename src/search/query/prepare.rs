@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use futures_util::future::join_all;
+
 use super::{Kind, Query, Scope, Statistics, TermQuery};
 use crate::kv::Snapshot;
 use crate::model::Result;
@@ -11,6 +13,9 @@ use crate::search::index::Segment;
 
 /// The hits that are kept from preparing. More are found again.
 const KEPT_HITS: usize = 256 << 10;
+
+/// Their loads from storage then overlap.
+const SEGMENTS_AT_ONCE: usize = 6;
 
 struct Preparation<'a, S> {
     segments: &'a [Segment<'a, S>],
@@ -49,22 +54,25 @@ impl<S: Snapshot> Preparation<'_, S> {
 
     async fn count(&self, query: &TermQuery) -> Result<()> {
         let (mut matching, mut documents, mut length) = (0, 0, 0.0);
-        for (place, segment) in self.segments.iter().enumerate() {
+        let measure = async |(place, segment): (usize, &Segment<'_, S>)| {
             let scope = Scope::new(segment, place, segment.spec.fields[query.field].scope).await?;
             let (hits, lengths) =
                 (scope.frequencies(query.field, &query.selector).await?, segment.column(query.field).await?);
-            let (count, sum) = match segment.shows_all() {
-                true => lengths.totals,
-                false => {
-                    let shown = (0..scope.documents())
-                        .filter(|&it| scope.shows(it))
-                        .filter_map(|it| lengths.first(it));
-                    shown.fold((0, 0.0), |(count, sum), length| (count + 1, sum + length))
-                }
-            };
-            (matching, documents, length) = (matching + hits.len(), documents + count, length + sum);
-            self.kept.update(|kept| kept + hits.capacity());
-            query.found.borrow_mut().push((self.kept.get() <= KEPT_HITS).then_some(hits));
+            if segment.shows_all() {
+                return Result::Ok((hits, lengths.totals));
+            }
+            let shown =
+                (0..scope.documents()).filter(|&it| scope.shows(it)).filter_map(|it| lengths.first(it));
+            Ok((hits, shown.fold((0, 0.0), |(count, sum), length| (count + 1, sum + length))))
+        };
+        let mut segments = self.segments.iter().enumerate();
+        while segments.len() > 0 {
+            for measured in join_all(segments.by_ref().take(SEGMENTS_AT_ONCE).map(&measure)).await {
+                let (hits, (count, sum)) = measured?;
+                (matching, documents, length) = (matching + hits.len(), documents + count, length + sum);
+                self.kept.update(|kept| kept + hits.capacity());
+                query.found.borrow_mut().push((self.kept.get() <= KEPT_HITS).then_some(hits));
+            }
             self.budget.spend().await?;
         }
         let (matching, documents) = (matching as f64, documents as f64);

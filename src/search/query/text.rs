@@ -232,7 +232,7 @@ impl<S: Snapshot> Scope<'_, S> {
                 return crate::model::runtime::boxed(self.phrase(field, phrase)).await;
             }
             Selector::Exactly(term) => {
-                self.segment.seek(field, term).await?.1.map(|lists| (lists, 1.0)).into_iter().collect()
+                self.segment.find(field, term).await?.map(|lists| (lists, 1.0)).into_iter().collect()
             }
             _ => self.select(field, selector).await?,
         };
@@ -272,7 +272,7 @@ impl<S: Snapshot> Scope<'_, S> {
     async fn phrase(&self, field: usize, phrase: &Phrase) -> Result<Vec<Hit>> {
         let (mut stored, mut hits) = (std::collections::BTreeMap::new(), Vec::new());
         for (_, term) in phrase {
-            let Some(lists) = self.segment.seek(field, term.as_bytes()).await?.1 else { return Ok(hits) };
+            let Some(lists) = self.segment.find(field, term.as_bytes()).await? else { return Ok(hits) };
             if !stored.contains_key(term) {
                 stored.insert(
                     term,

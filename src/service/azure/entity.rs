@@ -13,7 +13,7 @@ use super::time;
 use crate::model::error::quoted;
 use crate::model::key::{KeyColumn, KeyType, utf16_length};
 use crate::model::pack::{Packer, Writer};
-use crate::model::value::{Owned, Packed, Value};
+use crate::model::value::{Owned, Packed, Value, parse_guid};
 use crate::model::{Error, Result, limits};
 
 pub const KEYS: [&str; 2] = ["PartitionKey", "RowKey"];
@@ -141,10 +141,6 @@ pub fn is_identifier(name: &str) -> bool {
     let mut letters = name.chars();
     letters.next().is_some_and(|first| first == '_' || unicode_ident::is_xid_start(first))
         && letters.all(unicode_ident::is_xid_continue)
-}
-
-pub fn parse_guid(text: &str) -> Option<[u8; 16]> {
-    uuid::Uuid::try_parse(text).ok().map(uuid::Uuid::into_bytes)
 }
 
 fn parse_double(text: &str) -> Option<f64> {

@@ -7,13 +7,13 @@
 //! operand = property | literal
 //! ```
 
-use super::entity::{is_identifier, parse_guid};
+use super::entity::is_identifier;
 use super::fault::invalid;
 use super::time;
 use super::url::take_quoted;
 use crate::model::error::quoted;
 use crate::model::filter::{Comparison, Filter, Predicate, Test};
-use crate::model::value::{Owned, Value, tag};
+use crate::model::value::{Owned, Value, parse_guid, tag};
 use crate::model::{Error, Result, limits};
 
 const COMPARISONS: [(&str, Comparison, Comparison); 6] = [

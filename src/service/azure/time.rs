@@ -2,30 +2,19 @@
 
 use std::ops::Range;
 
-use jiff::Timestamp;
-
 use super::fault::invalid;
 use crate::model::Result;
 use crate::model::reply::Revision;
-use crate::model::time::{parse_date, parse_instant};
+pub use crate::model::time::date_text as text;
+use crate::model::time::{YEARS_0_TO_9999, parse_date, parse_instant};
 use crate::model::value::Value;
 
 /// The years 1601 to 9999, in milliseconds since 1970.
-pub const MILLIS: Range<i64> = -11_644_473_600_000..253_402_300_800_000;
-const DAY_MILLIS: i64 = 86_400_000;
+pub const MILLIS: Range<i64> = -11_644_473_600_000..YEARS_0_TO_9999.end;
 
 /// With no zone, the time is in UTC.
 pub fn parse(text: &str) -> Option<Value<'static>> {
     parse_date(text).filter(|date| matches!(date, Value::Date { millis, .. } if MILLIS.contains(millis)))
-}
-
-/// With all seven digits of the fraction.
-pub fn text(millis: i64, ticks: u16) -> String {
-    // A `Timestamp` ends a day before the year 9999 does.
-    let day_before = Timestamp::from_millisecond(millis - 2 * DAY_MILLIS).unwrap_or_default();
-    let time =
-        jiff::tz::Offset::UTC.to_datetime(day_before).saturating_add(jiff::SignedDuration::from_hours(48));
-    format!("{time:.3}{ticks:04}Z")
 }
 
 pub fn timestamp(revision: Revision) -> String {

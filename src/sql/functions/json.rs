@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use super::{Function, MANY, Outcome, lenient, strict};
 use crate::error;
 use crate::model::error::quoted;
+use crate::model::json::from_json;
 use crate::model::value::{Owned, Value};
 use crate::sql::datum::{Datum, as_text};
 
@@ -21,22 +22,6 @@ pub fn to_json(value: Value<'_>) -> Json {
             fields.map(|(name, field)| (String::from_utf8_lossy(name), to_json(field.value()))).collect()
         }
         _ => as_text(value).into(),
-    }
-}
-
-fn from_json(json: &Json) -> Owned {
-    match json {
-        Json::Null => Value::Null.into(),
-        Json::Bool(flag) => Value::Bool(*flag).into(),
-        Json::Number(number) => number
-            .as_i64()
-            .map(Value::integer)
-            .or(number.as_f64().map(Value::number))
-            .unwrap_or(Value::Null)
-            .into(),
-        Json::String(text) => Owned::text(text),
-        Json::Array(items) => Owned::array(items.iter().map(from_json)),
-        Json::Object(fields) => Owned::object(fields.iter().map(|(name, field)| (name, from_json(field)))),
     }
 }
 

@@ -7,11 +7,10 @@ use jiff::{Span, Timestamp};
 use super::{Function, Outcome, strict};
 use crate::error;
 use crate::model::error::quoted;
+use crate::model::time::DAY_MILLIS;
 use crate::model::value::Value;
 use crate::model::{limits, time};
 use crate::sql::datum::Datum;
-
-const DAY_MILLIS: i64 = 86_400_000;
 
 fn millis(value: Value<'_>) -> Option<i64> {
     match value {

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::Remote;
+use crate::model::Result;
 use crate::model::command::{Command, Write};
-use crate::model::key::{KeyColumn, KeyType};
-use crate::model::parse::{self, Arguments, Input, check_column_name};
+use crate::model::key::check_row;
+use crate::model::parse::{self, Arguments};
 use crate::model::value::{Owned, Value};
-use crate::model::{Code, Result};
 use crate::sync::wire::Answer;
 
 const WHOLE_BYTES: usize = 8 << 20;
@@ -21,34 +21,7 @@ pub fn is_large(mut arguments: Arguments<'_>, request: &Bytes) -> bool {
     request.len() > WHOLE_BYTES || arguments.take("the rows").owned().items().nth(5 * PART_ROWS).is_some()
 }
 
-fn check_row(key: &[KeyColumn], row: &Owned) -> Result<()> {
-    for column in key {
-        if column.kind != KeyType::AutoIncrement || row.fields().get(column.name.as_bytes()).is_some() {
-            column.encode_from(row.fields(), &mut Vec::new())?;
-        }
-    }
-    row.fields().try_for_each(|(name, value)| {
-        check_column_name(name, Code::InvalidValue)?;
-        value.check_storable().map_err(|error| error.in_column(name))
-    })
-}
-
 impl Remote {
-    async fn key_of(self: &Rc<Self>, table: &Owned) -> Result<Vec<KeyColumn>> {
-        let answer =
-            self.send(true, Owned::array([Owned::text("describeTable"), table.clone()]).0, None).await?;
-        let description = Owned::array(answer.extra);
-        let key = parse::arguments(&description.0)?.take("the description").field("key")?;
-        let column = |column: Input<'_>| {
-            let column = column.options(&["name", "type"])?;
-            Ok(KeyColumn {
-                name: column.required("name").string()?,
-                kind: column.required("type").choice(&KeyType::NAMES)?,
-            })
-        };
-        key.list(column)
-    }
-
     pub(super) async fn put_in_parts(
         self: &Rc<Self>,
         mut arguments: Arguments<'_>,
@@ -59,7 +32,9 @@ impl Remote {
         let Command::Write(Write { operations, .. }) = parse::command(request)? else {
             return Ok(Answer::default());
         };
-        let key = self.key_of(&table).await?;
+        let description =
+            self.send(true, Owned::array([Owned::text("describeTable"), table.clone()]).0, None).await?;
+        let key = parse::described_key(description.extra)?;
         for (at, operation) in operations.iter().enumerate() {
             check_row(&key, &operation.row).map_err(|error| error.at_index(at))?;
         }

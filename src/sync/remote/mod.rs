@@ -21,10 +21,12 @@ use super::listener::Listener;
 use super::wire::Answer;
 use crate::model::parse::{self, Arguments};
 use crate::model::runtime::{Runtime, random_stream};
+#[cfg(feature = "full")]
+use crate::model::value::Owned;
 use crate::model::{Result, limits};
 use crate::{bail, error};
 
-const READS: [&str; 20] = [
+const READS: [&str; 22] = [
     "get",
     "getMany",
     "getWithMeta",
@@ -45,6 +47,8 @@ const READS: [&str; 20] = [
     "stats",
     "advise",
     "compact",
+    "export",
+    "backup",
 ];
 
 /// Any other statement keeps its place among the writes.
@@ -139,5 +143,19 @@ impl Remote {
         self.live.stop_all();
         drop(self.running.write().await);
         Ok(Answer::default())
+    }
+}
+
+#[cfg(feature = "full")]
+impl crate::transfer::Port for Remote {
+    fn call(
+        self: Rc<Self>,
+        request: Owned,
+    ) -> crate::model::runtime::Task<'static, Result<(Owned, Option<Owned>)>> {
+        Box::pin(async move {
+            let answer = Remote::call(&self, request.0).await?;
+            let values = Owned::array_of_encoded(&answer.values);
+            crate::model::value::Packed::verify(&values.0).map(|_| (values.clone(), answer.extra))
+        })
     }
 }

@@ -11,7 +11,7 @@ use super::{Outgoing, Progress};
 use crate::error;
 use crate::kv::{CONTINUE, STOP, Snapshot, Store};
 use crate::model::codec::{deserialize, serialize};
-use crate::model::exchange::{KeyChange, Outcome, Page, Position, Rejection, Response};
+use crate::model::exchange::{KeyChange, Outcome, Page, Position, Response, Unsent};
 use crate::model::{Result, limits};
 use crate::table::catalog::Table;
 use crate::table::chores::STEP_ENTRIES;
@@ -35,7 +35,7 @@ struct Acceptance {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum News {
-    Rejected(Rejection),
+    Rejected(Unsent),
     KeyAssigned(KeyChange),
 }
 

@@ -31,7 +31,7 @@ use crate::model::Result;
 use crate::model::access::Stream;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
-use crate::model::exchange::{Position, Pull, Request};
+use crate::model::exchange::{Position, Pull, Request, Unsent};
 use crate::model::schema::Settings;
 use crate::{bail, error};
 
@@ -123,6 +123,14 @@ impl<S: Snapshot> View<S> {
         self.data.put(&table.progress_key(), &serialize(progress));
     }
 
+    /// Has the next exchange start a snapshot.
+    #[cfg(feature = "full")]
+    pub(super) async fn forget_cursor(&mut self, table: &Table) -> Result<()> {
+        let progress = Progress { cursor: None, ..self.progress(table).await? };
+        self.save_progress(table, &progress);
+        Ok(())
+    }
+
     /// The number that the next parcel gets.
     async fn outbox_end(&self, table: &Table) -> Result<u64> {
         self.stored(&table.end_key()).await
@@ -206,6 +214,26 @@ impl<S: Store> Engine<S> {
             Ok(backlogs)
         };
         self.retrying(must_be_latest || self.watchers.has_failed.get(), &mut (), &mut read).await
+    }
+
+    /// The first `limit` writes that wait for a verdict: by table, oldest first.
+    pub async fn unsent(&self, limit: usize) -> Result<Vec<Unsent>> {
+        let _running = self.enter()?;
+        let mut read = async |view: View<S::Snapshot>, _: &mut dyn Sink| {
+            let mut all = Vec::new();
+            for table in view.catalog.listed() {
+                let first = view.progress(table).await?.decided;
+                let numbers = first..first.saturating_add((limit - all.len()) as u64);
+                all.extend(
+                    view.parcels(table, numbers, usize::MAX)
+                        .await?
+                        .iter()
+                        .map(|parcel| rejected::describe(table, parcel, None)),
+                );
+            }
+            Ok(all)
+        };
+        self.retrying(true, &mut (), &mut read).await
     }
 
     /// Fails with `UnsentWrites` if deleting the database would lose any.

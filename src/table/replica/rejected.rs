@@ -8,7 +8,7 @@ use crate::kv::{CONTINUE, Snapshot, Store};
 use crate::model::access::Rights;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::error::quoted;
-use crate::model::exchange::{Parcel, Rejection};
+use crate::model::exchange::{Parcel, Unsent};
 use crate::model::{Code, Error, Result};
 use crate::table::Sink;
 use crate::table::catalog::Table;
@@ -19,9 +19,9 @@ use crate::table::view::{Signer, View};
 
 const WHAT: &str = "a rejected write";
 
-fn describe(table: &Table, parcel: &Parcel, error: Error) -> Rejection {
+pub(super) fn describe(table: &Table, parcel: &Parcel, error: Option<Error>) -> Unsent {
     let operations = parcel.steps.items().filter(|step| !parcel::is_read(step)).collect();
-    Rejection { table: table.name.clone(), id: parcel.number, operations, error, made_at: parcel.made_at }
+    Unsent { table: table.name.clone(), id: parcel.number, operations, error, made_at: parcel.made_at }
 }
 
 impl<S: Snapshot> View<S> {
@@ -32,11 +32,11 @@ impl<S: Snapshot> View<S> {
         progress: &mut Progress,
         parcel: Parcel,
         error: Error,
-    ) -> Rejection {
+    ) -> Unsent {
         self.data.delete(&Kind::Outbox.numbered(table.lineage, parcel.number));
         self.data.put(&Kind::Rejected.numbered(table.lineage, parcel.number), &serialize(&(&parcel, &error)));
         progress.rejected += 1;
-        describe(table, &parcel, error)
+        describe(table, &parcel, Some(error))
     }
 
     async fn take_rejected(&mut self, table: &str, id: u64) -> Result<(Rc<Table>, Parcel, Error)> {
@@ -76,14 +76,14 @@ impl<S: Snapshot> View<S> {
 
 impl<S: Store> Engine<S> {
     /// By table, oldest first.
-    pub async fn rejected(&self) -> Result<Vec<Rejection>> {
+    pub async fn rejected(&self) -> Result<Vec<Unsent>> {
         let _running = self.enter()?;
         let mut read = async |view: View<S::Snapshot>, _: &mut dyn Sink| {
             let mut all = Vec::new();
             for table in view.catalog.listed() {
                 let mut add = |_: &[u8], value: &[u8]| {
                     let (parcel, error) = deserialize(value, WHAT)?;
-                    all.push(describe(table, &parcel, error));
+                    all.push(describe(table, &parcel, Some(error)));
                     CONTINUE
                 };
                 view.data.each(&Kind::Rejected.range(table.lineage), &mut add).await?;

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use serde_json::{Value as Json, json};
-use tabletide::model::exchange::Rejection;
+use tabletide::model::exchange::Unsent;
 use tabletide::model::runtime::Runtime;
 use tabletide::model::{Code, Result};
 use tabletide::sync::{Remote, State, Wallet};
@@ -125,7 +125,7 @@ async fn check_device(device: &Device, client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn marks_of(rejection: &Rejection) -> Vec<String> {
+fn marks_of(rejection: &Unsent) -> Vec<String> {
     let text = Json::from_iter(rejection.operations.iter().map(|it| unpack(it.value()))).to_string();
     text.split('"').filter(|word| number(word).is_some()).map(String::from).collect()
 }
@@ -144,9 +144,8 @@ fn work(device: &Rc<Device>, window: &Window, ledger: &Rc<Ledger>) {
             if tab.chance(0.3) {
                 check_device(&device, &client).await.ok();
             }
-            let is_own = |it: &Rejection| {
-                marks_of(it).iter().all(|mark| number(mark) >= Some(ledger.shared_below.get()))
-            };
+            let is_own =
+                |it: &Unsent| marks_of(it).iter().all(|mark| number(mark) >= Some(ledger.shared_below.get()));
             if tab.chance(0.1)
                 && let Some(rejection) =
                     client.0.rejected().await.ok().and_then(|all| all.into_iter().rfind(is_own))
@@ -277,7 +276,9 @@ async fn check_end(
         );
         let all = client.0.rejected().await.unwrap();
         assert_eq!(all.len() as u64, syncer.status().rejected);
-        assert!(was_restored || all.iter().all(|it| it.error.code() != Code::LostInRestore));
+        assert!(
+            was_restored || all.iter().all(|it| it.error.as_ref().unwrap().code() != Code::LostInRestore)
+        );
         rejected.extend(all.iter().flat_map(marks_of));
     }
     let (rows, log) = (rows(&truth, "t").await.unwrap(), rows(&truth, "log").await.unwrap());
