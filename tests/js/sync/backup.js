@@ -1,19 +1,18 @@
-// Backs up and restores a server as its documentation says: stopped, by copying its folder.
+// Backs up a running server with `tabletide backup`, and puts it back with `tabletide restore`.
 
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
+
+import { ownerOf, scratch, succeeds } from "../support/command.js";
 
 /** Gives a function that restores the server to its present state. */
 export async function backUp(server, t) {
-  const copy = mkdtempSync(join(tmpdir(), "tabletide-backup-"));
-  t.after(() => rmSync(copy, { recursive: true, force: true }));
-  const whileStopped = async (from, to) => {
+  const file = scratch(t)("backup");
+  await succeeds(["backup", file], { endpoint: ownerOf(server) });
+  return async () => {
     await server.stop();
-    rmSync(to, { recursive: true });
-    cpSync(from, to, { recursive: true });
+    rmSync(join(server.folder, "tables"), { recursive: true });
+    await succeeds(["restore", "--data", server.folder, file]);
     await server.start();
   };
-  await whileStopped(server.folder, copy);
-  return () => whileStopped(copy, server.folder);
 }

@@ -47,6 +47,20 @@ export const cases = {
     await agree([a, b], [row(1, { n: 111 })]);
   },
 
+  async "a write that is in the backup, and whose reply was lost, is not made again"(world) {
+    await world.create();
+    const a = await world.device();
+    a.proxy.fail("sync", "lose");
+    await add(a, 1);
+    await until(() => world.remote.get(key));
+    a.proxy.offline();
+    await (
+      await world.backUp()
+    )();
+    await world.agree([a], [row(1, { n: 1 })]);
+    await gives(codes(a), []);
+  },
+
   async "a restore is noticed after the server has passed the old cursor"({
     create,
     device,
