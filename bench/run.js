@@ -1,6 +1,8 @@
 // Runs the peers side by side in Chromium, round by round, and prints the medians as Markdown.
 //
 //   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
+//
+// The store's peer `tabletide-encrypted` runs only if --peers names it.
 
 import { readdirSync, statSync } from "node:fs";
 import { cpus } from "node:os";
@@ -25,6 +27,7 @@ const { values: flags, positionals } = parseArgs({
 const rounds = Number(flags.rounds);
 const numbers = (flag, defaults) => flag?.split(",").map(Number) ?? defaults;
 const peers = (defaults) => defaults.filter((peer) => flags.peers?.split(",").includes(peer) ?? true);
+const ifChosen = (peer) => (flags.peers ? [peer] : []);
 const server = await serve({
   "/tabletide/": join(root, "dist"),
   "/node_modules/": join(root, "node_modules"),
@@ -82,7 +85,8 @@ const suites = {
     for (const rowBytes of numbers(flags["row-bytes"], [100, 1000])) {
       for (const size of numbers(flags.rows, [100_000, 1000]).map((rows) => ({ rows, rowBytes }))) {
         const run = { module: "store", phases: ["write", "read"], size };
-        await table(describe(size), sideBySide(["tabletide", "dexie", "sqlite"], run), againstBestPeer);
+        const columns = sideBySide(["tabletide", ...ifChosen("tabletide-encrypted"), "dexie", "sqlite"], run);
+        await table(describe(size), columns, againstBestPeer);
       }
     }
   },

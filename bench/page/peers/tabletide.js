@@ -1,8 +1,9 @@
 import { open } from "/tabletide/browser.js";
 
-/** @returns {Promise<import("../store.js").Peer>} */
-export async function connect() {
+/** @param {object} [options] For `open`. @returns {Promise<import("../store.js").Peer>} */
+export async function connect(options) {
   const db = await open("bench", {
+    ...options,
     tables: { rows: { key: { p: "string", r: "string" }, indexes: { byTag: { key: ["tag"] } } } },
   });
   const table = db.table("rows");
