@@ -1,6 +1,7 @@
 // The field app, at a phone's size.
 
 import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
 import { after, test } from "node:test";
 
 import { connect } from "tabletide";
@@ -67,7 +68,10 @@ test("installs, starts in a new browser with the site and the server gone, and s
   await shows(page, "#status", "No connection · 2 to send");
   assert.equal(await page.locator(".unsent:visible").count(), 2);
 
-  const again = await startDemo(t, profile, { port: new URL(url).port, folder: server.folder });
+  // A copy, as each demo removes its own folder.
+  const folder = `${server.folder}-again`;
+  cpSync(server.folder, folder, { recursive: true });
+  const again = await startDemo(t, profile, { port: new URL(url).port, folder });
   await isInSync(page);
   const rows = await (await jobsOn(t, again.server)).query().toArray();
   assert.deepEqual(

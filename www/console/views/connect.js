@@ -100,7 +100,7 @@ async function savedCard(onOpen) {
 function newCard(onOpen) {
   const [name, key, hasSample] = [
     input({ required: true }),
-    input({ type: "password", placeholder: "64 hexadecimal digits" }),
+    input({ type: "password", placeholder: "Optional" }),
     input({ type: "checkbox" }),
   ];
   // It is shown, as nothing else keeps a copy.
@@ -124,7 +124,7 @@ function newCard(onOpen) {
     form(
       create,
       field("Name", name),
-      box("pair", field("Encrypt with a key (optional)", key), button("Generate", generate)),
+      box("pair", field("Key to encrypt it with", key), button("Generate", generate)),
       checkField("Add sample movies and flights", hasSample),
       box("bar", submitButton("Create")),
     ),
