@@ -43,6 +43,32 @@ pub struct Credential {
     pub(super) terms: Policy,
     /// The same for all requests with one token.
     pub client: u64,
+    /// For the response.
+    #[cfg(feature = "tablestore")]
+    pub signing_key: Option<super::SigningKey>,
+}
+
+impl Credential {
+    fn new(subject: Subject, terms: Policy, client: u64) -> Self {
+        Self {
+            subject,
+            terms,
+            client,
+            #[cfg(feature = "tablestore")]
+            signing_key: None,
+        }
+    }
+
+    /// For a request with this `date` that was signed with a key.
+    pub(super) fn of_owner(date: Option<i64>, now: i64) -> Result<Self> {
+        if date.is_none_or(|date| (date - now).abs() > KEY_SIGNATURE_MILLIS) {
+            bail!(
+                Unauthenticated,
+                "the request's date is missing, or more than 15 minutes from the server's"
+            );
+        }
+        Ok(Self::new(Subject::Key, Policy::default(), 0))
+    }
 }
 
 impl Account {
@@ -63,13 +89,7 @@ impl Account {
     ) -> Result<Credential> {
         let signature = authorization.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix(':'));
         self.check_signature(text, signature.unwrap_or_default())?;
-        if date.is_none_or(|date| (date - now).abs() > KEY_SIGNATURE_MILLIS) {
-            bail!(
-                Unauthenticated,
-                "the request's date is missing, or more than 15 minutes from the server's"
-            );
-        }
-        Ok(Credential { subject: Subject::Key, terms: Policy::default(), client: 0 })
+        Credential::of_owner(date, now)
     }
 
     pub fn check_token(&self, token: &str, peer: Peer) -> Result<Credential> {
@@ -90,7 +110,7 @@ impl Account {
         let (name, permissions) =
             (sas.get("si").unwrap_or_default().to_owned(), sas.get("sp").map(str::to_owned));
         let terms = Policy { name, permissions, starts_on: time("st")?, expires_on: time("se")? };
-        Ok(Credential { subject: subject(&sas)?, terms, client: xxh64(signature.as_bytes(), 0) })
+        Ok(Credential::new(subject(&sas)?, terms, xxh64(signature.as_bytes(), 0)))
     }
 }
 

@@ -6,7 +6,6 @@ use crate::model::command::{
     ArchiveCall, Command, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep, Write,
 };
 use crate::model::error::quoted;
-use crate::model::value::Owned;
 use crate::model::{Result, limits};
 use crate::sql::{Call, Need};
 use crate::table::is_same_name;
@@ -129,8 +128,10 @@ impl Grant<'_> {
                 }
                 self.rights(table)?.check_read()
             }
+            // The account's key may run any statement, which spares parsing it here.
+            Command::Sql(_) if matches!(self.subject, Subject::Key) => Ok(()),
             Command::Sql(arguments) | Command::Watch { step: WatchStep::Statement(arguments), .. } => {
-                self.check_statement(arguments)
+                self.check_call(&Call::parse(arguments)?)
             }
             Command::Write(write) => self.check_write(write),
             Command::WriteEach(writes) => {
@@ -179,8 +180,7 @@ impl Grant<'_> {
         }
     }
 
-    fn check_statement(&self, arguments: &Owned) -> Result<()> {
-        let call = Call::parse(arguments)?;
+    pub fn check_call(&self, call: &Call) -> Result<()> {
         call.tables.iter().try_for_each(|table| self.rights(table)?.check_read())?;
         match call.need() {
             Need::Nothing => Ok(()),

@@ -15,24 +15,34 @@ pub const DEV_KEY: &str =
 
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
-pub struct AccountKey(Hmac<Sha256>);
+pub struct AccountKey {
+    mac: Hmac<Sha256>,
+    /// As it is written.
+    #[cfg(feature = "tablestore")]
+    pub(super) secret: String,
+}
 
 impl AccountKey {
     pub fn parse(text: &str) -> Result<Self> {
         let bytes = STANDARD.decode(text.trim()).ok().filter(|bytes| bytes.len() >= 16);
         let key = bytes.and_then(|bytes| Hmac::new_from_slice(&bytes).ok());
-        key.map(Self).ok_or_else(|| error!(InvalidArgument, "an account key is base64 of at least 16 bytes"))
+        let key = key.map(|mac| Self {
+            mac,
+            #[cfg(feature = "tablestore")]
+            secret: text.trim().to_owned(),
+        });
+        key.ok_or_else(|| error!(InvalidArgument, "an account key is base64 of at least 16 bytes"))
     }
 
     pub fn sign(&self, text: &str) -> String {
-        STANDARD.encode(self.0.clone().chain_update(text).finalize().into_bytes())
+        STANDARD.encode(self.mac.clone().chain_update(text).finalize().into_bytes())
     }
 
     /// Takes the same time wherever the signature is wrong.
     pub fn has_signed(&self, text: &str, signature: &str) -> bool {
         STANDARD
             .decode(signature)
-            .is_ok_and(|signature| self.0.clone().chain_update(text).verify_slice(&signature).is_ok())
+            .is_ok_and(|signature| self.mac.clone().chain_update(text).verify_slice(&signature).is_ok())
     }
 }
 

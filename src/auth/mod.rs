@@ -10,6 +10,8 @@ mod credential;
 mod grant;
 mod key;
 mod sas;
+#[cfg(feature = "tablestore")]
+mod secret;
 
 #[cfg(feature = "full")]
 pub use credential::{Account, Credential, Peer};
@@ -17,3 +19,5 @@ pub use credential::{Account, Credential, Peer};
 pub use grant::Grant;
 pub use key::{AccountKey, DEV_ACCOUNT, DEV_KEY, shared_key_lite};
 pub use sas::Terms;
+#[cfg(feature = "tablestore")]
+pub use secret::{Scope, SigningKey};

@@ -32,6 +32,11 @@ function storageName(name: string): string {
   return PREFIX + name;
 }
 
+/** An app may well wipe its own copy. */
+function copyOf(key: EncryptionKey): EncryptionKey {
+  return key instanceof Uint8Array ? new Uint8Array(key) : key;
+}
+
 /** Absent in Node, and on pages that are not served securely. */
 function storageManager(): StorageManager | undefined {
   return (globalThis as { navigator?: Partial<Navigator> }).navigator?.storage;
@@ -72,7 +77,8 @@ export class Database<T extends t.Tables = t.Tables> extends BaseDatabase<T> {
     name: string,
     options: t.OpenOptions<T> = {},
   ): Promise<Database<T>> {
-    const own = typeof options === "object" ? { ...options } : options;
+    const key = options?.encryptionKey;
+    const own = key === undefined ? options : { ...options, encryptionKey: copyOf(key) };
     return new Database(name, await openSession(loader, name, own), own);
   }
 
@@ -93,12 +99,13 @@ export class Database<T extends t.Tables = t.Tables> extends BaseDatabase<T> {
 
   /** From when this resolves, only the new key opens the database. Tabs that have it open carry on. */
   async changeEncryptionKey(key: EncryptionKey): Promise<void> {
+    const own = copyOf(key);
     await this.session.call(
       (packer) => packer,
       nothing,
-      (engine, _, call) => engine.changeKey?.(key, call),
+      (engine, _, call) => engine.changeKey?.(own, call),
     );
-    this.#options.encryptionKey = key;
+    this.#options.encryptionKey = own;
   }
 
   override async stats(): Promise<t.Stats> {

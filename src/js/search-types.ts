@@ -14,11 +14,12 @@ type PlainFieldType = "text" | "keyword" | "number" | "boolean" | "date" | "geoP
 
 export type SearchField =
   | PlainFieldType
-  | ({ column?: string } & (
+  | ({ column?: string; json?: boolean } & (
       | { type: PlainFieldType }
       | { type: "text"; analyzer: "words" | "english" }
       | { type: "text"; analyzer: "split"; delimiter: string }
       | { type: "text"; analyzer: "ngram"; minGram?: number; maxGram?: number }
+      | { type: "date"; formats: readonly string[] }
       | { type: "vector"; dimensions: number; metric?: "cosine" | "dotProduct" | "euclidean" }
       | { type: "nested" | "object"; fields: Record<string, SearchField> }
     ));
@@ -94,7 +95,14 @@ export type SearchQuery = OneOf<QueryKinds, { weight?: number }>;
 
 /** A field, `"$score"` or `"$key"`. */
 export type SortTerm =
-  string | { field: string; order?: "asc" | "desc"; mode?: "min" | "max" | "avg"; near?: GeoPoint };
+  | string
+  | {
+      field: string;
+      order?: "asc" | "desc";
+      mode?: "min" | "max" | "avg";
+      near?: GeoPoint;
+      missing?: Scalar | { field: string };
+    };
 
 interface Ranked {
   size?: number;
@@ -116,11 +124,12 @@ interface Groupings {
   groupByField: Ranked & { field: string };
   groupByRange: { field: string; ranges: Ranges<Numeric> };
   groupByFilter: { filters: readonly SearchQuery[] };
-  histogram: Ranked & { field: string; interval: number; offset?: number };
+  histogram: Ranked & { field: string; interval: number; offset?: number; missing?: number };
   dateHistogram: Ranked & {
     field: string;
     interval: number | "second" | "minute" | "hour" | "day" | "week" | "month" | "quarter" | "year";
     timeZone?: string;
+    missing?: Date;
   };
   groupByGeoDistance: { field: string; origin: GeoPoint; ranges: Ranges<number> };
   groupByGeoGrid: Ranked & { field: string; precision: number };

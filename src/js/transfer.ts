@@ -131,9 +131,12 @@ export async function importInto(
         const progress = await job.step<TransferProgress>("feed", (packer) => packer.value(chunk));
         job.report({ ...progress, totalBytes: blob.size });
       }
+      signal?.throwIfAborted();
       // With no result, the engine wants the file again.
       const imported = await job.step<Imported | undefined>("end");
-      if (imported) return imported;
+      if (!imported) continue;
+      job.report({ phase: "writing", rows: imported.rows, bytes: blob.size, totalBytes: blob.size });
+      return imported;
     }
   } finally {
     await job.cancel();

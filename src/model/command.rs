@@ -182,6 +182,9 @@ pub struct Query {
     pub index: Option<String>,
     /// Its caller reaches only some rows, so its plan must not depend on what the others hold.
     pub is_confined: bool,
+    /// The encoded keys, of the table or of `index`, from the first up to but not including the second.
+    #[cfg(feature = "tablestore")]
+    pub keys: Option<Box<[Vec<u8>; 2]>>,
 }
 
 impl Query {
@@ -252,6 +255,9 @@ pub enum Action {
     /// A put that fails with `AlreadyExists` if the row does.
     Insert,
     Put,
+    /// A put that keeps no earlier version, with these cells besides the row's columns.
+    #[cfg(feature = "tablestore")]
+    Overwrite(Vec<VersionedValue>),
     Merge,
     Update(Box<Update>),
     Delete,
@@ -265,6 +271,8 @@ pub struct Update {
     pub increment: Vec<(String, Owned)>,
     pub remove: Vec<String>,
     pub remove_versions: Vec<(String, i64)>,
+    /// A double is no counter, even if it is whole.
+    pub is_strict: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -381,6 +389,8 @@ impl Operation {
         let method = match self.action {
             Action::Insert => "insert",
             Action::Put => "put",
+            #[cfg(feature = "tablestore")]
+            Action::Overwrite(_) => "put",
             Action::Merge => "merge",
             Action::Update(_) => "update",
             Action::Delete => "delete",
@@ -400,6 +410,11 @@ impl Operation {
 
     /// What the operation counts for against [`super::limits::BATCH_BYTES`].
     pub fn size(&self) -> usize {
+        #[cfg(feature = "tablestore")]
+        if let Action::Overwrite(cells) = &self.action {
+            return self.row.0.len()
+                + cells.iter().map(|cell| cell.column.len() + cell.value.0.len()).sum::<usize>();
+        }
         let Action::Update(update) = &self.action else { return self.row.0.len() };
         let values = update.set.iter().chain(update.cells.iter().map(|cell| &cell.value));
         self.row.0.len()

@@ -24,6 +24,10 @@ pub struct TableChange {
     pub drop_indexes: Vec<String>,
     pub add_search_indexes: Vec<SearchSpec>,
     pub drop_search_indexes: Vec<String>,
+    /// What another protocol keeps with the table, by name. `None` drops it, here and below.
+    pub foreign: Vec<(String, Option<Vec<u8>>)>,
+    /// One that exists takes the new options, and keeps its place in the log.
+    pub tunnels: Vec<(String, Option<TunnelSpec>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

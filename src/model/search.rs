@@ -26,7 +26,10 @@ impl SearchSpec {
 impl PartialEq for SearchSpec {
     fn eq(&self, other: &Self) -> bool {
         let is_shared = |own: &Field| {
-            other.fields.iter().any(|it| (&it.name, &it.path, &it.kind) == (&own.name, &own.path, &own.kind))
+            other.fields.iter().any(|it| {
+                (&it.name, &it.path, &it.kind, it.is_json, &it.formats)
+                    == (&own.name, &own.path, &own.kind, own.is_json, &own.formats)
+            })
         };
         self.name == other.name
             && self.fields.len() == other.fields.len()
@@ -43,6 +46,10 @@ pub struct Field {
     /// The names that lead to its values from there.
     pub path: Vec<String>,
     pub kind: FieldKind,
+    /// Its column may hold JSON as text.
+    pub is_json: bool,
+    /// The ways in which text or an integer may stand for a date.
+    pub formats: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

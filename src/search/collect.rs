@@ -27,10 +27,18 @@ const MISSING: u64 = u64::MAX;
 #[derive(Clone, Copy)]
 enum By {
     Score,
-    Number(usize, Fold),
+    Number(usize, Fold, Fallback),
     /// A keyword field, or the rows' keys.
     Term(usize, Fold),
     Distance(usize, Point),
+}
+
+/// What a row with no value sorts by.
+#[derive(Clone, Copy)]
+enum Fallback {
+    Nothing,
+    Value(f64),
+    Field(usize),
 }
 
 /// Its last term is always the key.
@@ -52,8 +60,8 @@ impl Sort {
 
     fn term(spec: &SearchSpec, input: Input<'_>) -> Result<(By, bool)> {
         let is_short = matches!(input.value(), Value::String(_));
-        let options =
-            if is_short { input.absent() } else { input }.options(&["field", "order", "mode", "near"])?;
+        let options = if is_short { input.absent() } else { input }
+            .options(&["field", "order", "mode", "near", "missing"])?;
         let name = if is_short { input } else { options.required("field") };
         let descends = options
             .parse("order", |order| order.choice(&[("asc", false), ("desc", true)]))?
@@ -71,7 +79,18 @@ impl Sort {
                 let mode = options
                     .parse("mode", |mode| mode.choice(&modes[..3 - usize::from(is_keyword)]))?
                     .unwrap_or(modes[usize::from(descends)].1);
-                if is_keyword { By::Term(field.id, mode) } else { By::Number(field.id, mode) }
+                match options.get("missing") {
+                    None if is_keyword => By::Term(field.id, mode),
+                    None => By::Number(field.id, mode, Fallback::Nothing),
+                    Some(missing) if is_keyword => {
+                        return Err(missing.refuse(format_args!("is not for a keyword field")));
+                    }
+                    Some(missing) if matches!(missing.value(), Value::Object(_)) => {
+                        let other = Named::parse(spec, missing.field("field")?, &[field.kind.name()])?;
+                        By::Number(field.id, mode, Fallback::Field(other.id))
+                    }
+                    Some(missing) => By::Number(field.id, mode, Fallback::Value(field.number(missing)?)),
+                }
             }
         };
         Ok((by, descends))
@@ -81,7 +100,7 @@ impl Sort {
     pub fn shape(&self) -> u64 {
         let code = |&(by, descends): &(By, bool)| match by {
             By::Score => [0, 0, descends.into()],
-            By::Number(field, fold) | By::Term(field, fold) => {
+            By::Number(field, fold, _) | By::Term(field, fold) => {
                 [1 + field as u64, fold as u64, descends.into()]
             }
             By::Distance(field, near) => {
@@ -162,9 +181,15 @@ impl Collector<'_> {
             By::Term(own_field::KEY, _) => {
                 hits.map(|hit| rank(Some(hit.document.into()), descends)).collect()
             }
-            By::Number(field, fold) | By::Term(field, fold) => {
+            By::Number(field, fold, _) | By::Term(field, fold) => {
                 let column = segment.column_by_row(field).await?;
-                hits.map(|hit| rank(fold.of(column.values(hit.document)), descends)).collect()
+                let (other, value) = match by {
+                    By::Number(.., Fallback::Field(other)) => (segment.column_by_row(other).await?, None),
+                    By::Number(.., Fallback::Value(value)) => (Default::default(), Some(value)),
+                    _ => Default::default(),
+                };
+                let of = |row| fold.of(column.values(row)).or_else(|| fold.of(other.values(row))).or(value);
+                hits.map(|hit| rank(of(hit.document), descends)).collect()
             }
             By::Distance(field, origin) => {
                 let column = segment.column_by_row(field).await?;
@@ -258,7 +283,7 @@ impl Collector<'_> {
         order.sort_by(|&left, &right| ranks_of(left).cmp(ranks_of(right)));
         let group_by = self.collapse.map(|field| match segment.spec.fields[field].kind {
             FieldKind::Keyword => By::Term(field, Fold::Min),
-            _ => By::Number(field, Fold::Min),
+            _ => By::Number(field, Fold::Min, Fallback::Nothing),
         });
         let mut groups = Vec::new();
         if let Some(by) = group_by {

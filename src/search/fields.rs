@@ -4,8 +4,10 @@ use std::borrow::Cow;
 
 use crate::error;
 use crate::model::error::quoted;
+use crate::model::json::from_json;
 use crate::model::parse::Input;
-use crate::model::search::{FieldKind, SearchSpec};
+use crate::model::search::{Field, FieldKind, SearchSpec};
+use crate::model::time::parse_instant;
 use crate::model::value::{Owned, Value};
 use crate::model::{Error, Result, limits};
 
@@ -25,6 +27,36 @@ pub fn number(kind: &FieldKind, value: Value<'_>) -> Option<f64> {
         (FieldKind::Boolean, Value::Bool(flag)) => Some(u8::from(flag).into()),
         _ => None,
     }
+}
+
+/// By the first of `formats` that fits: `iso`, a unit since 1970, or a pattern of `strptime`. With no offset it is in UTC.
+pub fn as_date<'a>(formats: &[String], value: Value<'a>) -> Value<'a> {
+    const UNITS: [(&str, i128); 4] =
+        [("seconds", 1_000_000_000), ("milliseconds", 1_000_000), ("microseconds", 1000), ("nanoseconds", 1)];
+    let read = |format: &String| match (UNITS.iter().find(|unit| unit.0 == format), value.as_str()) {
+        (Some(unit), text) => Some(i128::from(value.as_integer().or_else(|| text?.parse().ok())?) * unit.1),
+        (None, text) if format == "iso" => parse_instant(text?),
+        (None, text) => {
+            let parts = jiff::fmt::strtime::parse(format, text?).ok()?;
+            let local = parts.to_date().ok()?.to_datetime(parts.to_time().unwrap_or_default());
+            Some(parts.offset().unwrap_or(jiff::tz::Offset::UTC).to_timestamp(local).ok()?.as_nanosecond())
+        }
+    };
+    let millis = formats
+        .iter()
+        .find_map(read)
+        .map(|nanos| nanos.div_euclid(1_000_000))
+        .filter(|it| it.abs() <= limits::LATEST_TIME.into());
+    millis.map_or(value, |millis| Value::Date { millis: millis as i64, ticks: 0 })
+}
+
+/// What the text in a column stands for, if the field takes JSON and it is an array or an object.
+pub fn as_json(field: &Field, value: Value<'_>) -> Option<Owned> {
+    let text = Some(value)
+        .filter(|_| field.is_json)?
+        .as_str()
+        .filter(|text| text.trim_start().starts_with(['[', '{']))?;
+    serde_json::from_str(text).ok().map(|json| from_json(&json))
 }
 
 /// The reverse of [`number`].
@@ -58,6 +90,7 @@ pub struct Named<'a> {
     pub name: &'a str,
     pub kind: &'a FieldKind,
     pub scope: Option<usize>,
+    formats: &'a [String],
 }
 
 impl<'a> Named<'a> {
@@ -74,7 +107,7 @@ impl<'a> Named<'a> {
             return Err(error!(InvalidArgument, "it is a {own} field, and this needs a {kinds} field")
                 .in_column(name));
         }
-        Ok(Self { id, name: &field.name, kind: &field.kind, scope: field.scope })
+        Ok(Self { id, name: &field.name, kind: &field.kind, scope: field.scope, formats: &field.formats })
     }
 
     fn unfit(self, input: Input<'_>) -> Error {
@@ -88,7 +121,7 @@ impl<'a> Named<'a> {
     }
 
     pub fn number(self, input: Input<'_>) -> Result<f64> {
-        number(self.kind, input.value()).ok_or_else(|| self.unfit(input))
+        number(self.kind, as_date(self.formats, input.value())).ok_or_else(|| self.unfit(input))
     }
 
     /// Like [`Self::number`], and it may be infinite.

@@ -52,11 +52,23 @@ impl Point {
     }
 }
 
+const LETTERS: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
+
+/// From west to east, and from south to north.
+#[cfg(feature = "tablestore")]
+pub fn geohash_bounds(text: &str) -> [(f64, f64); 2] {
+    let codes = text.bytes().filter_map(|letter| LETTERS.iter().position(|it| *it == letter));
+    let mut bounds = [(-180.0, 180.0), (-90.0, 90.0)];
+    for (at, bit) in codes.flat_map(|code| (0..5).rev().map(move |bit| code >> bit & 1)).enumerate() {
+        let (low, high) = &mut bounds[at % 2];
+        let middle = f64::midpoint(*low, *high);
+        *(if bit == 1 { low } else { high }) = middle;
+    }
+    bounds
+}
+
 pub fn geohash_text(hash: u64, length: u32) -> Vec<u8> {
-    (0..length)
-        .rev()
-        .map(|at| b"0123456789bcdefghjkmnpqrstuvwxyz"[(hash >> (5 * at)) as usize & 31])
-        .collect()
+    (0..length).rev().map(|at| LETTERS[(hash >> (5 * at)) as usize & 31]).collect()
 }
 
 pub enum Shape {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::analysis::tokenize;
-use super::fields::Named;
+use super::fields::{Named, as_json};
 use super::index::each_value;
 use super::query::{Query, Selector};
 use crate::model::Result;
@@ -17,6 +17,7 @@ use crate::model::value::{Owned, Value};
 use crate::table::Row;
 
 pub struct Highlight<'a> {
+    spec: &'a SearchSpec,
     /// Each with its path from the row.
     fields: Vec<(Named<'a>, Vec<String>)>,
     letters: usize,
@@ -36,6 +37,7 @@ impl<'a> Highlight<'a> {
         let mut seen = HashSet::new();
         fields.retain(|(field, _)| seen.insert(field.id));
         Ok(Self {
+            spec,
             fields,
             letters: options.parse("fragmentSize", |size| size.count(1))?.unwrap_or(100),
             fragments: options.parse("fragments", |count| count.count(1))?.unwrap_or(3),
@@ -62,12 +64,19 @@ impl<'a> Highlight<'a> {
             };
             let (mut sought, mut fragments) = (Vec::new(), Vec::new());
             query.sought(field.id, &mut sought);
-            each_value(value.value(), &path[1..], false, &mut |value| {
-                let text = value.and_then(Value::as_str).unwrap_or_default();
-                fragments.extend(
-                    self.cut(text, &spans(analyzer, text, &sought)).take(self.fragments - fragments.len()),
-                );
-            });
+            let parsed = as_json(&self.spec.fields[field.id], value.value());
+            each_value(
+                parsed.as_ref().map_or(value.value(), Owned::value),
+                &path[1..],
+                false,
+                &mut |value| {
+                    let text = value.and_then(Value::as_str).unwrap_or_default();
+                    fragments.extend(
+                        self.cut(text, &spans(analyzer, text, &sought))
+                            .take(self.fragments - fragments.len()),
+                    );
+                },
+            );
             found.extend((!fragments.is_empty()).then(|| (field.name, Owned::array(fragments))));
         }
         Ok(Owned::object(found))

@@ -19,3 +19,5 @@ mod searcher;
 pub use budget::Budget;
 pub use query::{Wild, fits};
 pub use searcher::{Reader, Searcher};
+#[cfg(feature = "tablestore")]
+pub use {fields::as_date, geo::geohash_bounds};

@@ -167,7 +167,7 @@ impl<S: Store> Service<S> {
         Ok(Answer { values: output.tape.bytes.into(), extra, lead })
     }
 
-    fn account_for(
+    pub(super) fn account_for(
         &self,
         request: &Admitted,
         (id, rights): (u64, Rights),

@@ -31,7 +31,11 @@ pub enum Route {
     Health,
     Metrics,
     Native(wire::Route),
-    Azure { is_xml: bool },
+    Azure {
+        is_xml: bool,
+    },
+    #[cfg(feature = "tablestore")]
+    Tablestore,
 }
 
 impl Route {
@@ -42,6 +46,8 @@ impl Route {
             Self::Metrics => "metrics",
             Self::Native(route) => route.path().trim_start_matches("/$tabletide/"),
             Self::Azure { .. } => "azure",
+            #[cfg(feature = "tablestore")]
+            Self::Tablestore => "tablestore",
         }
     }
 }
@@ -136,6 +142,8 @@ impl Front {
             (&Method::GET | &Method::HEAD, "/_health", _) => Route::Health,
             (&Method::GET, "/_metrics", _) => Route::Metrics,
             (&Method::POST, _, Some(route)) => Route::Native(route),
+            #[cfg(feature = "tablestore")]
+            _ if super::tablestore::is_tablestore(head) => Route::Tablestore,
             _ => Route::Azure {
                 is_xml: head
                     .uri
@@ -153,7 +161,11 @@ impl Front {
                 bail!(InvalidArgument, "the URL must end with the name of the server's account");
             }
         }
-        let credential = authenticate(&account, &head, peer, now)?;
+        let credential = match route {
+            #[cfg(feature = "tablestore")]
+            Route::Tablestore => super::tablestore::authenticate(&account, &head, now)?,
+            _ => authenticate(&account, &head, peer, now)?,
+        };
         // Each topic of a wait has a token of its own, and the answer tells which have lapsed.
         if route != Route::Native(wire::Route::Wait)
             || body_length(&head).is_none_or(|length| length > REQUEST_BYTES)
@@ -178,6 +190,8 @@ impl Front {
                 response.headers_mut().extend(HeaderValue::try_from(id).ok().map(|id| (REQUEST_ID, id)));
                 response
             }
+            #[cfg(feature = "tablestore")]
+            Route::Tablestore => super::tablestore::render_fault(error),
             _ => Self::refuse_natively(error),
         };
         response.extensions_mut().insert(error.code());
@@ -235,7 +249,11 @@ impl Front {
     }
 
     /// Adds what every response has, errors too, and takes note of it.
-    pub fn conclude(&self, visit: &Visit, response: &mut Response<Bytes>, seconds: f64) {
+    pub fn conclude(&self, visit: &Visit, response: &mut Response<Bytes>, (now, seconds): (i64, f64)) {
+        #[cfg(feature = "tablestore")]
+        if visit.route == Route::Tablestore {
+            super::tablestore::conclude(response, self.request_id(), now);
+        }
         let (status, code) = (response.status(), response.extensions().get::<Code>().copied());
         let headers = response.headers_mut();
         headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

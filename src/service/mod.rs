@@ -9,6 +9,8 @@ mod calls;
 mod front;
 mod load;
 mod metrics;
+#[cfg(feature = "tablestore")]
+mod tablestore;
 mod wait;
 
 use std::cell::{Cell, RefCell};
@@ -73,6 +75,8 @@ pub struct Service<S: Store> {
     /// Has every waiting request look at its credential again, and at whether to give up.
     unsettled: Notify,
     is_draining: Cell<bool>,
+    #[cfg(feature = "tablestore")]
+    locks: tablestore::Locks,
 }
 
 /// The ledger has only this of a client's secret, so not even a backup lets one pose as that client.
@@ -108,6 +112,8 @@ impl<S: Store> Service<S> {
             transactions: RefCell::default(),
             unsettled: Notify::new(),
             is_draining: Cell::new(false),
+            #[cfg(feature = "tablestore")]
+            locks: Default::default(),
         });
         service
             .execute(Command::Schema(SchemaChange::Declare(options.tables)), &Caller::default(), &mut ())
@@ -124,6 +130,8 @@ impl<S: Store> Service<S> {
             Route::Native(wire::Route::Sync) => boxed(self.exchange(&request, body)).await.map(native),
             Route::Native(wire::Route::Wait) => boxed(self.wait(&request, body, abandoned)).await.map(native),
             Route::Metrics => self.metrics(&request),
+            #[cfg(feature = "tablestore")]
+            Route::Tablestore => boxed(self.speak_tablestore(&request, body)).await,
             _ => boxed(self.speak_azure(&request, &body)).await,
         };
         let response =
@@ -150,6 +158,15 @@ impl<S: Store> Service<S> {
 
     fn grant<'a>(&self, credential: &'a Credential) -> Result<Grant<'a>> {
         credential.grant(|table, name| self.engine.policy(table, name), self.runtime.now())
+    }
+
+    /// Authorizes a command, and runs it in its turn.
+    async fn run(&self, grant: &Grant<'_>, mut command: Command, sink: &mut dyn Sink) -> Result<Reply> {
+        grant.check(&mut command)?;
+        let mut load = Load::default();
+        load.add_command(&self.engine, &command);
+        let _turn = self.take_turn(&load)?;
+        self.execute(command, &grant.caller(), sink).await
     }
 
     /// Runs a command that has been authorized.
@@ -212,6 +229,8 @@ impl<S: Store> Service<S> {
         while !self.is_draining.get() {
             self.runtime.doze(1000.0).await;
             self.rate.borrow_mut().forget_idle(self.runtime.uptime());
+            #[cfg(feature = "tablestore")]
+            self.locks.forget_expired(self.engine.runtime.now());
             let open: hashbrown::HashSet<_> = self.engine.reap_transactions().into_iter().collect();
             self.transactions.borrow_mut().retain(|id, _| open.contains(id));
         }

@@ -51,6 +51,19 @@ impl Call {
         Ok(Self { text: text.to_owned(), statement, tables, parameters })
     }
 
+    /// For a statement that names mapping tables. Gives a select's columns too.
+    #[cfg(feature = "tablestore")]
+    pub fn through(
+        arguments: &Owned,
+        mappings: &[super::Mapping],
+    ) -> Result<(Self, Vec<syntax::mapping::Typed>)> {
+        let mut call = Self { parameters: None, ..Self::parse(arguments)? };
+        for name in &mut call.tables {
+            *name = syntax::mapping::find(mappings, name)?.table.clone();
+        }
+        call.statement.map(mappings).map(|columns| (call, columns))
+    }
+
     pub fn need(&self) -> Need<'_> {
         match &self.statement {
             Statement::ShowTables => Need::ListTables,

@@ -17,4 +17,6 @@ mod watch;
 pub use call::{Call, Need};
 pub use functions::to_json;
 pub use statements::Statements;
+#[cfg(feature = "tablestore")]
+pub use syntax::mapping::{Definition, Mapping};
 pub use syntax::statement_length;

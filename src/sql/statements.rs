@@ -63,7 +63,10 @@ impl<S: Store> Statements<S> {
         if self.plans.has(text) && self.repeat(text, values, caller, sink).await? {
             return Ok(Reply::Done);
         }
-        let call = Call::parse(arguments)?;
+        self.execute_parsed(Call::parse(arguments)?, caller, sink).await
+    }
+
+    pub async fn execute_parsed(&self, call: Call, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
         match &call.statement {
             Statement::Select(select) => {
                 self.select(&call, select, caller, sink, false).await.map(|_| Reply::Done)

@@ -74,7 +74,10 @@ impl Findings<'_> {
             Some(key) => format!("Add an index with the key [\"{}\"].", key.join("\", \"")),
             None => "Add a test that a key or an index can serve: eq, in, a range or a prefix.".to_owned(),
         };
-        let work = format!("read {scanned} rows to return {returned}, in {runs} runs");
+        let work = format!(
+            "read {scanned} rows to return {returned}, in {runs} {}",
+            if runs == 1 { "run" } else { "runs" }
+        );
         if scan.is_table_scan {
             self.add(
                 FindingKind::TableScan,

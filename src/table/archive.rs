@@ -27,9 +27,10 @@ use crate::model::{Code, Error, Result, key, limits, order};
 use crate::{bail, error};
 
 const PIECE_BYTES: usize = 1 << 20;
+const CLOCK_SLACK_MILLIS: i64 = 1000;
 const ABANDONED_MILLIS: i64 = 3_600_000;
 
-/// What a synced table has besides its rows. [`Piece::Unsent`] names each by its position here.
+/// What a table has besides its rows. [`Piece::Unsent`] names each by its position here.
 const UNSENT: [Kind; 8] = [
     Kind::Replica,
     Kind::Counter,
@@ -144,8 +145,9 @@ impl<S: Snapshot> View<S> {
     /// The piece at `place`, its rows, and the place of the next unless the table has ended.
     pub async fn piece_at(&self, table: &Table, place: Place) -> Result<(Piece, u64, Option<Place>)> {
         let unsent_from = |at: u8| {
-            (table.replica.is_some() && usize::from(at) < UNSENT.len())
-                .then_some(Place::UnsentFrom(at, Vec::new()))
+            ((table.replica.is_some() || table.automatic_position().is_some())
+                && usize::from(at) < UNSENT.len())
+            .then_some(Place::UnsentFrom(at, Vec::new()))
         };
         match place {
             Place::Start => {
@@ -271,6 +273,17 @@ impl<S: Snapshot> View<S> {
                     entry.map(|(key, value)| self.data.put(&kind.key(id, key), value))?;
                 }
             }
+            Piece::Unsent(at, entries) if UNSENT.get(usize::from(*at)) == Some(&Kind::Counter) => {
+                // A device's one counter, of provisional keys, has no partition.
+                for entry in pairs(entries) {
+                    let (partition, last) = entry?;
+                    let last =
+                        crate::model::codec::deserialize(last, "a counter").map_err(|_| malformed())?;
+                    if !partition.is_empty() && last <= limits::SAFE_INTEGER {
+                        self.raise_counter(&table, &Kind::Row.key(id, partition), last).await?;
+                    }
+                }
+            }
             Piece::Unsent(..) => {}
             _ => return Err(malformed()),
         }
@@ -297,7 +310,10 @@ impl<S: Snapshot> View<S> {
                 self.raise_counter(table, key, number).await?;
             }
         }
-        // Or a later write could get an etag that the row has had.
+        // No later write may get an etag that the row has had, and no file may move the clock far.
+        if header.revision.millis() > self.now + CLOCK_SLACK_MILLIS {
+            header.revision = self.next_revision();
+        }
         self.clock.revision = self.clock.revision.max(header.revision);
         self.store_copy(table, key, None, Some((header, &cells)), scratch);
         Ok(())

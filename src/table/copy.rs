@@ -128,5 +128,5 @@ fn difference<'a>(before: &[Cell<'a>], after: &[Cell<'a>]) -> Edits<'a> {
         gone.partition(|cell| newest(after, cell.column).is_some());
     removed.dedup_by(|left, right| left.column.is(right.column));
     let writes = after.iter().filter(|cell| twin(before, cell) != Some(cell.value)).copied().collect();
-    Edits { writes, removed, removed_versions, replaces: false }
+    Edits { writes, removed, removed_versions, ..Edits::default() }
 }

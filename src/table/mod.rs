@@ -43,12 +43,13 @@ mod write;
 pub use bell::Bell;
 pub use catalog::is_same_name;
 pub use engine::{Engine, again_if_busy};
+pub use ledger::is_verdict;
 pub use output::Output;
 pub use read::needed_for;
 pub use record::{Cell, Column};
 pub use replica::{Backlog, Installed, News, Outgoing};
 pub use row::Row;
-pub use traffic::{Traffic, Usage};
+pub use traffic::{Traffic, Usage, units};
 pub use tunnel::{Change, ChangeKind};
 pub use watch::Followed;
 
@@ -62,7 +63,10 @@ pub type PutField<'a> = dyn FnMut(usize, &[u8], Value<'_>) + 'a;
 pub trait Sink {
     /// `None` stands for a key that has no row.
     fn row(&mut self, row: Option<&Row<'_>>, with_meta: bool) -> Result<()>;
-    fn change(&mut self, change: &Change<'_>) -> Result<()>;
+    /// Only a sink for a tunnel takes one.
+    fn change(&mut self, _change: &Change<'_>) -> Result<()> {
+        Ok(())
+    }
     /// A row that a statement has made. Only a sink for SQL takes one.
     fn object(&mut self, _fields: &mut dyn FnMut(&mut PutField<'_>)) -> Result<()> {
         Ok(())
@@ -74,10 +78,6 @@ pub trait Sink {
 /// For commands that have no rows to give.
 impl Sink for () {
     fn row(&mut self, _: Option<&Row<'_>>, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    fn change(&mut self, _: &Change<'_>) -> Result<()> {
         Ok(())
     }
 

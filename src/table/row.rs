@@ -78,6 +78,11 @@ impl<'a> Row<'a> {
         self.record.header.etag()
     }
 
+    #[cfg(feature = "tablestore")]
+    pub fn passes(&self, filter: &crate::model::filter::Filter) -> bool {
+        super::matcher::Matcher::new(self.lens.table, filter).matches(Some(self))
+    }
+
     /// What the row counts for in capacity units.
     pub fn size(&self) -> u64 {
         self.key.len() as u64 + self.record.size()

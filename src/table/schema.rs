@@ -60,7 +60,32 @@ impl<S: Snapshot> View<S> {
         if let Some(table) = self.catalog.find(&spec.name) {
             bail!(AlreadyExists, "table {} exists already", quoted(&table.name));
         }
-        self.add_table(spec).map(drop)
+        self.add_table(spec).and_then(|id| self.change_foreign(id, &spec.change))
+    }
+
+    /// Only a server has other protocols, and this keeps their code out of a page.
+    fn change_foreign(&mut self, id: Id, change: &TableChange) -> Result<()> {
+        if !cfg!(feature = "tablestore") {
+            return Ok(());
+        }
+        for (name, note) in &change.foreign {
+            self.edit_table(id, &mut |table| {
+                table.foreign.retain(|kept| kept.0 != *name);
+                table.foreign.extend(note.clone().map(|note| (name.clone(), note)));
+            });
+        }
+        for (name, spec) in &change.tunnels {
+            let Some(table) = self.catalog.by_id(id).cloned() else { break };
+            match (table.tunnels.iter().position(|tunnel| tunnel.spec.name == *name), spec) {
+                (Some(at), Some(spec)) => {
+                    self.edit_table(id, &mut |table| table.tunnels[at].spec = spec.clone())
+                }
+                (None, Some(spec)) => self.create_tunnel(&table, spec)?,
+                (Some(_), None) => self.drop_tunnel(&table, name)?,
+                (None, None) => {}
+            }
+        }
+        Ok(())
     }
 
     /// Whatever other tables are called.
@@ -170,7 +195,7 @@ impl<S: Snapshot> View<S> {
         }
         change.add_search_indexes.iter().try_for_each(|index| catalog.add_search_index(&mut table, index))?;
         self.edit_table(old.id, &mut |stored| stored.clone_from(&table));
-        Ok(())
+        self.change_foreign(old.id, change)
     }
 
     pub(super) fn create_tunnel(&mut self, table: &Table, spec: &TunnelSpec) -> Result<()> {

@@ -299,6 +299,8 @@ fn reads_its_row(table: &Table, operation: &Operation) -> bool {
             Action::Insert => true,
             Action::Delete => false,
             Action::Put => is_indexed && operation.version.is_some(),
+            #[cfg(feature = "tablestore")]
+            Action::Overwrite(_) => false,
             Action::Merge => is_indexed,
             Action::Update(update) => {
                 is_indexed

@@ -49,7 +49,7 @@ impl Handler {
             discard(body).await;
         }
         let mut response = outcome.unwrap_or_else(|error| self.front.refuse(route, &error, wall_clock()));
-        self.front.conclude(&visit, &mut response, started.elapsed().as_secs_f64());
+        self.front.conclude(&visit, &mut response, (wall_clock(), started.elapsed().as_secs_f64()));
         response.map(Body::from)
     }
 

@@ -50,6 +50,8 @@ struct State {
     /// Why the connection must not be opened again.
     ended: RefCell<Option<Error>>,
     lost: Notify,
+    /// Another tab has changed the key, so this one must not create the database again under its own.
+    has_stale_key: Cell<bool>,
 }
 
 impl State {
@@ -132,6 +134,12 @@ impl Connection {
 
     async fn connect(&self) -> Result<Database> {
         self.state.ended.borrow().clone().map_or(Ok(()), Err)?;
+        if self.state.has_stale_key.get() {
+            return Err(self.state.end(error!(
+                WrongKey,
+                "another tab has changed the key; open the database with the new one"
+            )));
+        }
         let envelope = self.envelope.borrow().clone();
         let database = open_or_create(&self.name, (self.runtime.random() >> 11) as f64, envelope).await?;
         let handle = database.as_sys();
@@ -179,7 +187,16 @@ impl Connection {
             drop(transaction.object_store(IDENTITY)?.put(&envelope).with_key(ENVELOPE).primitive()?);
             transaction.commit().await
         };
-        self.with_database(replace).await.map(|()| drop(self.envelope.replace(Some(envelope))))
+        self.with_database(replace).await?;
+        self.state.has_stale_key.set(false);
+        self.envelope.replace(Some(envelope));
+        Ok(())
+    }
+
+    /// Gives what to call when another tab has replaced the envelope.
+    pub fn on_new_key(&self) -> impl Fn() + use<> {
+        let state = self.state.clone();
+        move || state.has_stale_key.set(true)
     }
 
     pub fn close(&self) {

@@ -93,10 +93,9 @@ impl Cipher {
         Ok(sealed)
     }
 
-    /// A record that has been altered comes back empty, and so fails its checksum.
-    pub async fn unseal(&self, place: &str, records: Vec<JsValue>) -> Vec<Vec<u8>> {
-        let start = |record: JsValue| {
-            let record: Uint8Array = record.dyn_into()?;
+    /// Gives a promise, for [`unsealed`].
+    pub fn start_unsealing(&self, place: &str, record: JsValue) -> JsValue {
+        let start = |record: Uint8Array| {
             let (nonce, body) =
                 (record.subarray(0, NONCE_BYTES), record.subarray(NONCE_BYTES, record.length()));
             self.subtle.decrypt_with_object_and_buffer_source(
@@ -105,18 +104,27 @@ impl Cipher {
                 &body,
             )
         };
-        let started: Vec<_> = records.into_iter().map(|record| start(record).map(JsFuture::from)).collect();
-        let mut opened = Vec::new();
-        for started in started {
-            opened.push(
-                async { started?.await }
-                    .await
-                    .map(|plain| Uint8Array::new(&plain).to_vec())
-                    .unwrap_or_default(),
-            );
-        }
-        opened
+        // A failure that nobody is waiting for yet must not be reported as uncaught.
+        let promise =
+            record.dyn_into().and_then(start).map(|promise| Promise::all_settled(&Array::of1(&promise)));
+        promise.map_or(JsValue::UNDEFINED, Into::into)
     }
+
+    async fn unseal(&self, record: JsValue) -> Vec<u8> {
+        unsealed(vec![self.start_unsealing(ENVELOPE, record)]).await.concat()
+    }
+}
+
+/// A record that has been altered comes back empty, and so fails its checksum.
+pub async fn unsealed(promises: Vec<JsValue>) -> Vec<Vec<u8>> {
+    let mut records = Vec::new();
+    for promise in promises {
+        let settled = outcome(promise.dyn_into()).await.map(|all| Array::from(&all).get(0));
+        let plain =
+            settled.and_then(|it| js_sys::Reflect::get(&it, &"value".into()).ok()).filter(JsValue::is_object);
+        records.push(plain.map_or(Vec::new(), |plain| Uint8Array::new(&plain).to_vec()));
+    }
+    records
 }
 
 fn unfit_key() -> Error {
@@ -146,7 +154,7 @@ impl Vault {
             (None, None) => return Ok(None),
             (None, Some(_)) => return Err(not_encrypted()),
             (Some(_), None) => bail!(WrongKey, "the database is encrypted, and needs its encryptionKey"),
-            (Some(envelope), Some(key)) => key.unseal(ENVELOPE, vec![envelope]).await.concat(),
+            (Some(envelope), Some(key)) => key.unseal(envelope).await,
         };
         if secret.is_empty() {
             bail!(WrongKey, "the database is encrypted with another key");
@@ -158,7 +166,6 @@ impl Vault {
 /// Opens it again, since a key that can only encrypt would lock the database for good.
 async fn wrap(secret: Vec<u8>, key: &Cipher) -> Result<JsValue> {
     let secret = [secret];
-    let mut sealed = key.seal(ENVELOPE, &secret).await?;
-    let opens = key.unseal(ENVELOPE, sealed.clone()).await == secret;
-    sealed.pop().filter(|_| opens).ok_or_else(unfit_key)
+    let sealed = key.seal(ENVELOPE, &secret).await?.pop().unwrap_or_default();
+    (key.unseal(sealed.clone()).await == secret[0]).then_some(sealed).ok_or_else(unfit_key)
 }

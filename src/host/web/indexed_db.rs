@@ -19,7 +19,7 @@ use wasm_bindgen::prelude::*;
 use web_sys::{BroadcastChannel, MessageEvent};
 
 use super::connection::{BLOCKS, Connection, DbResult, JOURNAL, durable_transaction};
-use super::encryption::{Cipher, Vault, not_encrypted};
+use super::encryption::{Cipher, Vault, not_encrypted, unsealed};
 use super::executor;
 use super::runtime::with_platform;
 use crate::kv::lsm::{Records, Signal};
@@ -28,6 +28,7 @@ use crate::model::{Code, Result};
 
 type Listener = Closure<dyn Fn(MessageEvent)>;
 
+const NEW_KEY: &str = "new key";
 const ATTEMPTS: u32 = 3;
 /// Chromium copies what a larger deletion removes into an undo log, which then slows every start.
 const RECORDS_DELETED_AT_ONCE: u32 = 24;
@@ -72,7 +73,9 @@ impl IndexedDbRecords {
 
     pub async fn change_key(&self, key: &Cipher) -> Result<()> {
         let envelope = self.vault.as_ref().ok_or_else(not_encrypted)?.envelope(key).await?;
-        patiently(async || self.connection.replace_envelope(envelope.clone()).await).await
+        patiently(async || self.connection.replace_envelope(envelope.clone()).await).await?;
+        self.channel.iter().for_each(|channel| _ = channel.post_message(&NEW_KEY.into()));
+        Ok(())
     }
 
     async fn repeat(&self, work: Work<'_>) -> Result<Vec<Vec<u8>>> {
@@ -87,17 +90,22 @@ impl IndexedDbRecords {
             // Copies: storing a view would clone the whole of this module's memory.
             None => work.write.iter().map(|record| Uint8Array::from(&record[..]).into()).collect(),
         };
+        let take = |record: JsValue| match &self.vault {
+            Some(vault) => vault.cipher.start_unsealing(work.store, record),
+            None => record,
+        };
         let transact = async |database: &Database| {
             run(
                 database.transaction(work.store).with_mode(mode).with_options(options).build()?,
                 work,
                 &records,
+                &take,
             )
             .await
         };
         let found = self.connection.with_database(transact).await?;
         Ok(match &self.vault {
-            Some(vault) => vault.cipher.unseal(work.store, found).await,
+            Some(_) => unsealed(found).await,
             None => found.into_iter().map(to_bytes).collect(),
         })
     }
@@ -114,7 +122,12 @@ async fn patiently<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     }
 }
 
-async fn run(transaction: Transaction<'_>, work: &Work<'_>, records: &[JsValue]) -> DbResult<Vec<JsValue>> {
+async fn run(
+    transaction: Transaction<'_>,
+    work: &Work<'_>,
+    records: &[JsValue],
+    take: &dyn Fn(JsValue) -> JsValue,
+) -> DbResult<Vec<JsValue>> {
     let store = transaction.object_store(work.store)?;
     let from = |start| store.get_all::<JsValue>().with_query::<f64, _>(start as f64..).primitive();
     let tail = work.read_from.map(from).transpose()?;
@@ -131,20 +144,26 @@ async fn run(transaction: Transaction<'_>, work: &Work<'_>, records: &[JsValue])
     let handle = transaction.as_sys().clone();
     // The library reports every abort alike. The transaction knows whether the disk was full.
     let cause = |error| handle.error().map_or(error, DbError::from);
-    let committed = transaction.commit().await.map_err(cause);
+    // Each record is taken as it arrives, so that it is decrypted while the next is read.
+    let got = async {
+        let mut found = Vec::new();
+        for get in gets {
+            found.extend(get.await?.map(take));
+        }
+        DbResult::Ok(found)
+    };
+    let (committed, got) = futures_util::future::join(transaction.commit(), got).await;
     let mut found = Vec::new();
     if let Some(tail) = tail {
         let records = tail.await.map_err(cause)?;
-        found.extend(records.flatten());
+        found.extend(records.flatten().map(take));
     }
     // An append that found records has lost, whether its `add` then failed or left a stray.
     if !work.write.is_empty() && !found.is_empty() {
         return Ok(found);
     }
-    committed?;
-    for get in gets {
-        found.extend(get.await?);
-    }
+    committed.map_err(cause)?;
+    found.append(&mut got?);
     Ok(found)
 }
 
@@ -249,8 +268,11 @@ impl Records for IndexedDbRecords {
 
     fn listen(&self, listener: Box<dyn Fn(Signal)>) {
         let listener: Rc<dyn Fn(Signal)> = listener.into();
+        let on_new_key = self.connection.on_new_key();
         let on_message = Listener::new(move |event: MessageEvent| {
-            if let Ok(signal) = serde_wasm_bindgen::from_value(event.data()) {
+            if event.data() == NEW_KEY {
+                on_new_key();
+            } else if let Ok(signal) = serde_wasm_bindgen::from_value(event.data()) {
                 let listener = listener.clone();
                 executor::spawn(Box::pin(async move { listener(signal) }));
             }

@@ -15,7 +15,7 @@ use bytes::Bytes;
 
 pub use self::access::{check_cors, check_policies, origin};
 pub use self::input::{Arguments, Input, Options, check_column_name};
-pub use self::schema::{described_key, table, tables};
+pub use self::schema::{alteration, described_key, table, tables};
 use super::access::PropertyChange;
 use super::command::{
     ArchiveCall, Command, Operation, SchemaChange, SearchCall, TransactionStep, TunnelStep, WatchStep,

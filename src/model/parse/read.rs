@@ -64,7 +64,7 @@ pub fn query(input: Input<'_>) -> Result<Query> {
         reverse: options.flag("reverse")?,
         limit: Some(limit(options, 0)?).filter(|&limit| limit < usize::MAX).map(|limit| limit as u64),
         index: options.parse("index", Input::string)?,
-        is_confined: false,
+        ..Query::default()
     })
 }
 

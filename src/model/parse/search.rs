@@ -29,6 +29,7 @@ struct Around {
     scope: Option<usize>,
     path: Vec<String>,
     depth: usize,
+    is_json: bool,
 }
 
 fn add_fields(input: Input<'_>, around: &Around, fields: &mut Vec<Field>) -> Result<()> {
@@ -53,10 +54,20 @@ fn add_fields(input: Input<'_>, around: &Around, fields: &mut Vec<Field>) -> Res
             scope: around.scope,
             path: [&around.path[..], &[column]].concat(),
             depth: around.depth + 1,
+            is_json: around.is_json || options.flag("json")?,
         };
         let has_fields = matches!(kind, None | Some(FieldKind::Nested));
         if let Some(kind) = kind {
-            fields.push(Field { name, scope: around.scope, path: std::mem::take(&mut within.path), kind });
+            let formats =
+                options.parse("formats", |formats| formats.list(Input::string))?.unwrap_or_default();
+            fields.push(Field {
+                name,
+                scope: around.scope,
+                path: std::mem::take(&mut within.path),
+                kind,
+                is_json: within.is_json,
+                formats,
+            });
             within.scope = Some(fields.len() - 1);
         }
         if has_fields {
@@ -73,11 +84,12 @@ fn kind(input: Input<'_>) -> Result<(Option<FieldKind>, Options<'_>)> {
     let name = named.named("its type").choice(&TYPES.map(|name| (name, name)))?;
     let own: &[&str] = match name {
         "text" => &["analyzer", "delimiter", "minGram", "maxGram"],
+        "date" => &["formats"],
         "vector" => &["dimensions", "metric"],
         "nested" | "object" => &["fields"],
         _ => &[],
     };
-    let options = long.options(&[&["type", "column"], own].concat())?;
+    let options = long.options(&[&["type", "column", "json"], own].concat())?;
     let kind = match name {
         "text" => FieldKind::Text(analyzer(options)?),
         "vector" => {

@@ -116,6 +116,7 @@ fn update(changes: Options<'_>) -> Result<Update> {
         increment: changes.parse("increment", increments)?.unwrap_or_default(),
         remove: changes.parse("remove", Input::columns)?.unwrap_or_default(),
         remove_versions: changes.parse("removeVersions", |list| list.list(address))?.unwrap_or_default(),
+        is_strict: false,
     })
 }
 

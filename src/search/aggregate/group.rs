@@ -25,7 +25,8 @@ pub enum Grouping<'a> {
     Ranges(Named<'a>, Vec<(f64, f64)>),
     Rings(Named<'a>, Point, Vec<(f64, f64)>),
     Filters(Vec<Query>),
-    Histogram(Named<'a>, Interval),
+    /// With what a row that has no value counts as.
+    Histogram(Named<'a>, Interval, Option<f64>),
     Grid(Named<'a>, u32),
 }
 
@@ -98,7 +99,7 @@ impl<'a> Grouping<'a> {
         if let Self::Field(field)
         | Self::Ranges(field, _)
         | Self::Rings(field, ..)
-        | Self::Histogram(field, _)
+        | Self::Histogram(field, ..)
         | Self::Grid(field, _) = self
         {
             dealer.column = scope.segment.column_by_row(field.id).await?;
@@ -180,9 +181,10 @@ impl Dealer<'_> {
             Grouping::Field(_) => hits.iter().for_each(|&hit| {
                 column.values(hit.document).for_each(|it| piles.add(sortable_bits(it), hit))
             }),
-            Grouping::Histogram(_, interval) => hits.iter().for_each(|&hit| {
+            Grouping::Histogram(_, interval, missing) => hits.iter().for_each(|&hit| {
                 column
                     .values(hit.document)
+                    .chain(missing.filter(|_| column.places(hit.document).is_empty()))
                     .for_each(|it| piles.add(sortable_bits(interval.start_for(it) + 0.0), hit))
             }),
             Grouping::Grid(_, length) => hits.iter().for_each(|&hit| {

@@ -128,7 +128,7 @@ impl Groups<'_> {
         };
         let key: Owned = match (key, &self.by) {
             (Key::Keyword(text), _) => order::decode_key_part(text, &mut Vec::new()).into(),
-            (&Key::Code(code), Grouping::Field(field) | Grouping::Histogram(field, _)) => {
+            (&Key::Code(code), Grouping::Field(field) | Grouping::Histogram(field, ..)) => {
                 fields::value(field.kind, number_of(code))
             }
             (&Key::Code(code), Grouping::Grid(_, length)) => {

@@ -33,8 +33,8 @@ const KINDS: [(&str, &[&str]); 15] = [
     ("groupByField", RANKED),
     ("groupByRange", &["field", "ranges"]),
     ("groupByFilter", &["filters"]),
-    ("histogram", &["field", "interval", "offset", "size", "minCount", "sort"]),
-    ("dateHistogram", &["field", "interval", "timeZone", "size", "minCount", "sort"]),
+    ("histogram", &["field", "interval", "offset", "missing", "size", "minCount", "sort"]),
+    ("dateHistogram", &["field", "interval", "timeZone", "missing", "size", "minCount", "sort"]),
     ("groupByGeoDistance", &["field", "origin", "ranges"]),
     ("groupByGeoGrid", &["field", "precision", "size", "minCount", "sort"]),
 ];
@@ -135,12 +135,13 @@ fn grouping<'a>(parser: &Parser<'a>, kind: &str, options: Options<'_>) -> Result
         "histogram" => {
             let (length, offset) =
                 (positive(options.required("interval"))?, options.parse("offset", Input::number)?);
-            Grouping::Histogram(
+            histogram(
                 field(&["number"])?,
                 Interval { length: Length::Fixed(length), offset: offset.unwrap_or(0.0) },
-            )
+                options,
+            )?
         }
-        "dateHistogram" => Grouping::Histogram(field(&["date"])?, calendar(options)?),
+        "dateHistogram" => histogram(field(&["date"])?, calendar(options)?, options)?,
         "groupByGeoDistance" => Grouping::Rings(
             field(&["geoPoint"])?,
             Point::parse(options.required("origin"))?,
@@ -148,6 +149,10 @@ fn grouping<'a>(parser: &Parser<'a>, kind: &str, options: Options<'_>) -> Result
         ),
         _ => Grouping::Grid(field(&["geoPoint"])?, options.required("precision").integer(1..=12)? as u32),
     })
+}
+
+fn histogram<'a>(field: Named<'a>, interval: Interval, options: Options<'_>) -> Result<Grouping<'a>> {
+    Ok(Grouping::Histogram(field, interval, options.parse("missing", |missing| field.number(missing))?))
 }
 
 fn calendar(options: Options<'_>) -> Result<Interval> {

@@ -13,7 +13,7 @@ use crate::kv::Entries;
 use crate::model::codec::put_varint;
 use crate::model::order;
 use crate::model::search::{FieldKind, SearchSpec};
-use crate::model::value::Value;
+use crate::model::value::{Owned, Value};
 use crate::search::analysis::{GAP, tokenize};
 use crate::search::fields;
 use crate::search::geo::Point;
@@ -182,7 +182,8 @@ impl<'a> Builder<'a> {
                     continue;
                 }
                 (oldest, self.bytes) = (oldest.min(cell.version), self.bytes + cell.value.0.len() as u64);
-                self.add_field(id, document, cell.value.value(), 1);
+                let parsed = fields::as_json(&spec.fields[id], cell.value.value());
+                self.add_field(id, document, parsed.as_ref().map_or(cell.value.value(), Owned::value), 1);
             }
         }
         self.oldest.values.push((document, if row.is_pending() { f64::MAX } else { oldest as f64 }));
@@ -233,7 +234,7 @@ impl<'a> Builder<'a> {
                 within.for_each(|inner| self.add_field(inner, object, value, 0));
                 return Some(());
             }
-            kind => fields::number(kind, value)?,
+            kind => fields::number(kind, fields::as_date(&spec.fields[id].formats, value))?,
         };
         own.values.push((document, number));
         Some(())

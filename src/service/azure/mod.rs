@@ -23,14 +23,10 @@ use self::url::{Resource, Target};
 pub use self::url::{entity_path, escaped};
 use super::Service;
 use super::front::{Admitted, text_of};
-use super::load::Load;
 use crate::auth::Grant;
 use crate::kv::Store;
 use crate::model::Result;
-use crate::model::command::Command;
-use crate::model::reply::Reply;
 use crate::model::runtime::boxed;
-use crate::table::Sink;
 
 pub const VERSION: &str = "2019-02-02";
 const BODY_BYTES: usize = 4 << 20;
@@ -100,14 +96,6 @@ impl<S: Store> Service<S> {
             _ if ask.method == "GET" => self.read(&context, &ask).await,
             _ => self.write(&context, &ask).await,
         }
-    }
-
-    async fn run(&self, context: &Context<'_>, mut command: Command, sink: &mut dyn Sink) -> Result<Reply> {
-        context.grant.check(&mut command)?;
-        let mut load = Load::default();
-        load.add_command(&self.engine, &command);
-        let _turn = self.take_turn(&load)?;
-        self.execute(command, &context.grant.caller(), sink).await
     }
 }
 

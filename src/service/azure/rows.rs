@@ -149,8 +149,9 @@ impl<S: Store> Service<S> {
             _ => (query(ask, &layout, view)?, true),
         };
         let mut entities = Entities::new(context, &layout, level, select.as_deref(), is_list);
-        let reply =
-            self.run(context, Command::Read { table: layout.table.clone(), read }, &mut entities).await?;
+        let reply = self
+            .run(&context.grant, Command::Read { table: layout.table.clone(), read }, &mut entities)
+            .await?;
         let etag = entities.etag.take();
         let mut response = respond(StatusCode::OK, level.content_type(), entities.finish());
         match (reply, etag) {
@@ -182,7 +183,11 @@ impl<S: Store> Service<S> {
         kind: WriteKind,
     ) -> Result<Vec<Written>> {
         match self
-            .run(context, Command::Write(Write { table: layout.table.clone(), operations, kind }), &mut ())
+            .run(
+                &context.grant,
+                Command::Write(Write { table: layout.table.clone(), operations, kind }),
+                &mut (),
+            )
             .await?
         {
             Reply::Written(written) => Ok(written),

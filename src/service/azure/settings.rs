@@ -251,12 +251,13 @@ impl StorageServiceProperties {
 impl<S: Store> Service<S> {
     pub(super) async fn settings(&self, context: &Context<'_>, ask: &Ask<'_>) -> Result<Response<Bytes>> {
         let (target, change) =
-            (&ask.target, async |change| self.run(context, Command::Schema(change), &mut ()).await);
+            (&ask.target, async |change| self.run(&context.grant, Command::Schema(change), &mut ()).await);
         let is_service =
             target.resource == Resource::Service && target.parameter("restype") == Some("service");
         match (ask.method, target.parameter("comp"), &target.resource) {
             ("GET", Some("acl"), Resource::Entities(table)) => {
-                let reply = self.run(context, Command::Policies { table: table.clone() }, &mut ()).await;
+                let reply =
+                    self.run(&context.grant, Command::Policies { table: table.clone() }, &mut ()).await;
                 let all = match reply.map_err(|it| tables::missing(table, it))? {
                     Reply::Report(ref report) if let Report::Policies(all) = &**report => {
                         all.iter().cloned().map(SignedIdentifier::new).collect()

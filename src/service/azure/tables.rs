@@ -75,7 +75,7 @@ impl<S: Store> Service<S> {
             ("GET", Resource::Tables) => self.list_tables(context, ask, level).await,
             ("POST", Resource::Tables) => self.create_table(context, ask).await,
             ("GET", Resource::Table(table)) => {
-                self.run(context, Command::Describe { table: table.clone() }, &mut ())
+                self.run(&context.grant, Command::Describe { table: table.clone() }, &mut ())
                     .await
                     .map_err(|it| missing(table, it))?;
                 let body = self.engine.layout(table, |name, _| one(context, level, name))?;
@@ -84,7 +84,7 @@ impl<S: Store> Service<S> {
             ("DELETE", Resource::Table(table)) => {
                 let command =
                     Command::Schema(SchemaChange::DropTable { table: table.clone(), discards_unsent: true });
-                self.run(context, command, &mut ()).await.map_err(|it| missing(table, it))?;
+                self.run(&context.grant, command, &mut ()).await.map_err(|it| missing(table, it))?;
                 Ok(empty(StatusCode::NO_CONTENT))
             }
             _ => Err(fault("UnsupportedHttpVerb", "this resource does not take this method")),
@@ -99,7 +99,8 @@ impl<S: Store> Service<S> {
         check_name(&name)?;
         let key = KEYS.map(|name| KeyColumn { name: name.to_owned(), kind: KeyType::String }).into();
         let spec = TableSpec { name: name.to_string(), key, change: TableChange::default() };
-        let outcome = self.run(context, Command::Schema(SchemaChange::CreateTable(spec)), &mut ()).await;
+        let outcome =
+            self.run(&context.grant, Command::Schema(SchemaChange::CreateTable(spec)), &mut ()).await;
         outcome.map_err(|error| {
             if error.code() == Code::AlreadyExists { error.known_as("TableAlreadyExists") } else { error }
         })?;
@@ -118,7 +119,7 @@ impl<S: Store> Service<S> {
             .parameter("$filter")
             .map(|text| filter::parse(text, &|name| Ok((name.to_owned(), true))));
         let (filter, size) = (filter.transpose()?.unwrap_or_default(), page_size(ask)?);
-        let mut names = match self.run(context, Command::ListTables, &mut ()).await? {
+        let mut names = match self.run(&context.grant, Command::ListTables, &mut ()).await? {
             Reply::Report(ref report) if let Report::Names(names) = &**report => names.clone(),
             _ => Vec::new(),
         };

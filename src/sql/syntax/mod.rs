@@ -2,6 +2,8 @@
 
 mod cursor;
 mod lexer;
+#[cfg(feature = "tablestore")]
+pub mod mapping;
 mod statement;
 mod term;
 

@@ -131,6 +131,15 @@ impl<'a> Planner<'a> {
         let prefix =
             index.map_or_else(|| Kind::Row.key(self.table.id, &[]), |index| Kind::Index.key(index.id, &[]));
         let mut narrowed = ranges::narrow(&prefix, &parts, &self.conjuncts);
+        #[cfg(feature = "tablestore")]
+        if let Some([start, end]) = self.query.keys.as_deref() {
+            let [start, end] = [start, end].map(|key| [&prefix[..], key].concat());
+            narrowed
+                .ranges
+                .iter_mut()
+                .for_each(|range| range.intersect(&KeyRange { start: start.clone(), end: end.clone() }));
+            narrowed.is_bounded = true;
+        }
         if index.is_some() {
             // A column that is in the index and in the key narrows once, not twice.
             narrowed.fixed = distinct(&parts[..narrowed.fixed]).count();

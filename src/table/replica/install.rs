@@ -316,8 +316,7 @@ impl<S: Snapshot> View<S> {
                 if parcel.number >= install.progress.settled {
                     self.take_off(&mut install.rebase, &parcel).await?;
                 }
-                // Its keys are final, and the app has been told so.
-                parcel.mints.clear();
+                self.fix_keys(&table, &mut parcel).await?;
                 install.news.push(News::Rejected(self.reject(
                     &table,
                     &mut install.progress,

@@ -10,7 +10,11 @@ use crate::kv::{CONTINUE, KeyRange, Snapshot};
 use crate::model::Result;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::command::Write;
+use crate::model::command::{Action, Operation};
 use crate::model::exchange::{FIRST_PROVISIONAL, KeyChange, Parcel};
+use crate::model::pack::{Packer, Writer};
+use crate::model::parse;
+use crate::model::value::Owned;
 use crate::table::catalog::Table;
 use crate::table::keyspace::{self, Kind};
 use crate::table::parcel::{self, RenameMap};
@@ -56,6 +60,27 @@ impl<S: Snapshot> View<S> {
             }
         }
         Ok(renamed)
+    }
+
+    /// For a write that a restore has lost. The app has been told its keys, so they stay, but the
+    /// server may since have given them to other rows.
+    pub(super) async fn fix_keys(&self, table: &Table, parcel: &mut Parcel) -> Result<()> {
+        let (mut created, mut out) = (BTreeSet::new(), Packer::default());
+        for provisional in std::mem::take(&mut parcel.mints) {
+            created.insert(self.final_key(table, provisional).await?.flatten().unwrap_or(provisional));
+        }
+        for step in parcel.steps.items() {
+            match parse::operation(&step) {
+                Ok(operation)
+                    if parcel::automatic_key(table, &operation).is_some_and(|key| created.remove(&key)) =>
+                {
+                    Operation { action: Action::Insert, ..operation }.pack(&mut out)
+                }
+                _ => out.packed(step.packed()),
+            }
+        }
+        parcel.steps = Owned::array_of_encoded(&out.bytes);
+        Ok(())
     }
 
     pub(super) async fn note_provisional_keys(&mut self, table: &Table, parcel: &mut Parcel) -> Result<()> {

@@ -129,6 +129,29 @@ impl Reading<'_> {
 }
 
 impl<S: Store> Engine<S> {
+    /// The position before the first change that is still kept, and was made at `micros` or later.
+    #[cfg(feature = "tablestore")]
+    pub async fn tunnel_position(&self, table: &str, name: &str, micros: i64) -> Result<String> {
+        let view = self.view().await?;
+        let table = view.catalog.table(table)?;
+        let tunnel = table.tunnel(name)?;
+        let (mut last, oldest) = (
+            view.log_floor(&table).await?.max(tunnel.start),
+            view.now - tunnel.spec.retention_seconds * 1000,
+        );
+        let range = log::range_after(&table, last);
+        let mut skip = |key: &[u8], value: &[u8]| {
+            let header = LogRecord::decode(value)?.written.header;
+            if header.revision.0 >= micros && header.marker >= oldest {
+                return STOP;
+            }
+            last = last_number(key);
+            CONTINUE
+        };
+        view.data.each(&range, &mut skip).await?;
+        Ok(token::seal(&Position { tunnel: tunnel.id, channel: None, progress: Progress::Changes(last) }, 0))
+    }
+
     pub(super) async fn step_tunnel(
         &self,
         table: &str,

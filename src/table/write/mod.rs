@@ -120,7 +120,7 @@ fn encode_key(
 ) -> Result<bool> {
     Kind::Row.start_key(table.id, out);
     let row = operation.row.fields();
-    let may_assign = matches!(operation.action, Action::Put | Action::Insert | Action::Merge);
+    let may_assign = !matches!(operation.action, Action::Update(_) | Action::Delete);
     for column in &table.key {
         if column.kind == KeyType::AutoIncrement && may_assign && row.get(column.name.as_bytes()).is_none() {
             let Some(number) = automatic else { return Ok(false) };

@@ -1,6 +1,6 @@
 //! What an operation does to the cells of one row. No I/O, and no knowledge of where cells are kept.
 
-use crate::model::command::{Action, Operation, Update};
+use crate::model::command::{Action, Operation, Update, VersionedValue};
 use crate::model::parse::check_column_name;
 use crate::model::value::{Fields, Owned, Packed, Value};
 use crate::model::{Code, Result, limits};
@@ -21,6 +21,8 @@ pub struct Edits<'a> {
     pub removed_versions: Vec<Cell<'a>>,
     /// Columns that are not written go.
     pub replaces: bool,
+    /// So do the earlier versions of those that are.
+    pub forgets: bool,
 }
 
 impl<'a> Edits<'a> {
@@ -37,6 +39,12 @@ impl<'a> Edits<'a> {
         match &operation.action {
             Action::Delete => {}
             Action::Update(update) => edits.add_update(table, update, counters, version, now)?,
+            #[cfg(feature = "tablestore")]
+            Action::Overwrite(cells) => {
+                (edits.replaces, edits.forgets) = (true, true);
+                edits.add_columns(table, operation.row.fields(), version)?;
+                edits.add_cells(table, cells, now)?
+            }
             _ => edits.add_columns(table, operation.row.fields(), version)?,
         }
         Ok(edits)
@@ -63,6 +71,14 @@ impl<'a> Edits<'a> {
         Ok(())
     }
 
+    fn add_cells(&mut self, table: &Table, cells: &'a [VersionedValue], now: i64) -> Result<()> {
+        cells.iter().try_for_each(|each| {
+            let version =
+                checked_version(table, each.version, now).map_err(|error| error.in_column(&each.column))?;
+            self.add(cell_of(table, each.column.as_bytes(), version, each.value.packed())?)
+        })
+    }
+
     fn add_update(
         &mut self,
         table: &Table,
@@ -71,10 +87,7 @@ impl<'a> Edits<'a> {
         version: i64,
         now: i64,
     ) -> Result<()> {
-        let cell = |name: &'a [u8], version, value| match table.key_position(name) {
-            Some(_) => Err(error!(InvalidKey, "an update cannot change a key column").in_column(name)),
-            None => Ok(Cell { column: table.dictionary.column(name), version, value }),
-        };
+        let cell = |name, version, value| cell_of(table, name, version, value);
         for (name, value) in update.set.iter().flat_map(Owned::fields).filter(|(_, value)| !value.is_absent())
         {
             self.add(cell(name, version, value)?)?;
@@ -94,11 +107,7 @@ impl<'a> Edits<'a> {
                 error!(InvalidArgument, "an update may set, increment or remove it, but only one of them");
             return Err(complaint.in_column(pair[0].column.name));
         }
-        for each in &update.cells {
-            let version =
-                checked_version(table, each.version, now).map_err(|error| error.in_column(&each.column))?;
-            self.add(cell(each.column.as_bytes(), version, each.value.packed())?)?;
-        }
+        self.add_cells(table, &update.cells, now)?;
         for (name, version) in &update.remove_versions {
             self.removed_versions.push(cell(name.as_bytes(), *version, Packed::ABSENT)?);
         }
@@ -145,11 +154,25 @@ impl<'a> Edits<'a> {
                 cells.iter().filter(|cell| newest(&self.writes, cell.column).is_none()).copied().collect();
             self.removed.dedup_by(|left, right| left.column.is(right.column));
         }
+        if self.forgets {
+            self.removed_versions = cells
+                .iter()
+                .filter(|cell| newest(&self.writes, cell.column).is_some())
+                .map(|cell| Cell { value: Packed::ABSENT, ..*cell })
+                .collect();
+        }
         record::sort(&mut self.removed_versions);
         cells.retain(|cell| {
             newest(&self.removed, cell.column).is_none()
                 && self.removed_versions.binary_search_by(|gone| gone.order(cell)).is_err()
         });
+    }
+}
+
+fn cell_of<'a>(table: &Table, name: &'a [u8], version: i64, value: Packed<'a>) -> Result<Cell<'a>> {
+    match table.key_position(name) {
+        Some(_) => Err(error!(InvalidKey, "an update cannot change a key column").in_column(name)),
+        None => Ok(Cell { column: table.dictionary.column(name), version, value }),
     }
 }
 
@@ -181,6 +204,9 @@ pub fn count_up(table: &Table, operation: &Operation, cells: &[Cell<'_>]) -> Res
     let Action::Update(update) = &operation.action else { return Ok(Vec::new()) };
     let add_to = |(name, step): &(String, Owned)| {
         let current = newest(cells, table.dictionary.column(name.as_bytes())).map(|cell| cell.value.value());
+        if update.is_strict && matches!(current, Some(Value::Double(_))) {
+            return Err(error!(InvalidValue, "cannot increment a double").in_column(name));
+        }
         Ok((name.clone(), add(current, step.value()).map_err(|error| error.in_column(name))?.into()))
     };
     update.increment.iter().map(add_to).collect()

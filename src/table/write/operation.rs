@@ -179,6 +179,8 @@ fn needed_by<'a>(table: &Table, target: &Target<'a>, dice: u64) -> Needed<'a> {
     let written = || operation.row.fields().filter(|(_, value)| !value.is_absent()).map(|(name, _)| name);
     let (mut needed, mut only_adds) = match &operation.action {
         Action::Delete => return Needed::EVERYTHING,
+        #[cfg(feature = "tablestore")]
+        Action::Overwrite(_) => return Needed::EVERYTHING,
         Action::Put | Action::Insert => (Needed::newest_of(written()).with(1, u32::MAX), true),
         Action::Merge => (Needed::newest_of(written()), true),
         Action::Update(update) => {

@@ -37,23 +37,38 @@ pub struct Sheet {
 struct Header {
     line: usize,
     fields: Vec<String>,
+    is_spaced: bool,
     columns: Vec<Column>,
 }
 
-/// The first line that names the key's columns.
-fn find_header(head: &[u8], delimiter: u8, layout: &Layout) -> Result<Option<(usize, Vec<String>)>> {
+/// The first line that names the key's columns, and whether it has a space after each separator.
+fn find_header(head: &[u8], delimiter: u8, layout: &Layout) -> Result<Option<(usize, Vec<String>, bool)>> {
     let (mut records, mut found) = (Records::new(delimiter), None);
     let needed = || layout.key.iter().filter(|column| column.kind != KeyType::AutoIncrement);
     let mut look = |line, fields: &[&str]| {
-        let names: Vec<String> = fields.iter().map(|field| restore(field.trim()).into()).collect();
+        // An export gives a column of types to a name that has to keep its spaces.
+        let is_exact = |field: &str| {
+            field != field.trim()
+                && field.strip_suffix(TYPE_SUFFIX).map_or_else(
+                    || fields.contains(&&*format!("{field}{TYPE_SUFFIX}")),
+                    |base| fields.contains(&base),
+                )
+        };
+        let names: Vec<String> = fields
+            .iter()
+            .map(|field| restore(if is_exact(field) { field } else { field.trim() }).into())
+            .collect();
+        let is_spaced =
+            fields.len() > 1 && fields[1..].iter().all(|field| field.starts_with(' ') && !is_exact(field));
         if found.is_none()
             && needed().all(|column| names.iter().any(|name| layout.column_named(name) == column.name))
         {
-            found = Some((line, names));
+            found = Some((line, names, is_spaced));
         }
         Ok(())
     };
-    for line in head.split_inclusive(|&byte| byte == b'\n').take(HEADER_LINES).chain([&b"\n"[..]]) {
+    for line in head.split_inclusive(|byte| b"\r\n".contains(byte)).take(2 * HEADER_LINES).chain([&b"\n"[..]])
+    {
         if let Err(error) = records.feed(line, &mut look) {
             return found.ok_or(error).map(Some);
         }
@@ -68,14 +83,18 @@ fn check_distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()>
 }
 
 impl Header {
-    fn new(line: usize, fields: Vec<String>, layout: &Layout) -> Result<Self> {
+    fn new(line: usize, fields: Vec<String>, is_spaced: bool, layout: &Layout) -> Result<Self> {
         check_distinct(fields.iter())?;
         let positions: HashMap<_, _> = fields.iter().map(String::as_str).zip(0..).collect();
         let is_type =
             |name: &str| name.strip_suffix(TYPE_SUFFIX).is_some_and(|base| positions.contains_key(base));
+        let is_own_timestamp = positions.contains_key("Timestamp@type");
         // Azure sets it, as a server here does.
-        let is_azures =
-            |name: &str| name == "Timestamp" && AZURE_KEYS.iter().all(|key| positions.contains_key(key));
+        let is_azures = |name: &str| {
+            name == "Timestamp"
+                && !is_own_timestamp
+                && AZURE_KEYS.iter().all(|key| positions.contains_key(key))
+        };
         let column = |(field, given): (usize, &String)| {
             let name = Some(layout.column_named(given))
                 .filter(|name| !positions.contains_key(name))
@@ -97,7 +116,7 @@ impl Header {
             .collect();
         check_distinct(columns.iter().map(|column| &column.name))?;
         drop(positions);
-        Ok(Self { line, fields, columns })
+        Ok(Self { line, fields, is_spaced, columns })
     }
 
     fn row(&mut self, line: usize, fields: &[&str], layout: &Layout, emit: &mut Emit<'_>) -> Result<()> {
@@ -115,6 +134,9 @@ impl Header {
         } else if *fields == self.fields && self.columns.iter().any(|it| it.guess.kind() != Type::String) {
             bail!(InvalidFile, "the header is repeated");
         }
+        let trimmed: Vec<_> =
+            fields.iter().filter(|_| self.is_spaced).map(|field| field.trim_start_matches(' ')).collect();
+        let fields = if self.is_spaced { &trimmed } else { fields };
         let mut row = Packer::default();
         row.open_object();
         for column in self.columns.iter_mut().filter(|column| column.field < wanted) {
@@ -136,7 +158,9 @@ impl Column {
         let (text, noted) = (fields[self.field], noted.map(Type::named).transpose()?);
         let kind = noted.or(self.settled.map(|it| it.0)).or(self.known);
         if text.is_empty() && !matches!(noted, Some(Type::String | Type::Binary))
-            || text.trim().is_empty() && noted.is_none() && kind != Some(Type::String)
+            || text.trim().is_empty()
+                && noted.is_none()
+                && (kind != Some(Type::String) || self.name.is_empty())
         {
             return Ok(());
         } else if self.name.is_empty() {
@@ -170,9 +194,9 @@ impl Sheet {
         for delimiter in *b",;\t|" {
             found.extend(find_header(head, delimiter, layout)?.map(|header| (header, delimiter)));
         }
-        let best = found.into_iter().min_by_key(|((line, names), _)| (*line, usize::MAX - names.len()));
-        let ((line, names), delimiter) = best.ok_or_else(|| no_header(layout))?;
-        let header = Header::new(line, names, layout).map_err(|error| error.on_line(line))?;
+        let best = found.into_iter().min_by_key(|((line, names, _), _)| (*line, usize::MAX - names.len()));
+        let ((line, names, is_spaced), delimiter) = best.ok_or_else(|| no_header(layout))?;
+        let header = Header::new(line, names, is_spaced, layout).map_err(|error| error.on_line(line))?;
         Ok(Self { delimiter, records: Records::new(delimiter), header })
     }
 

@@ -131,7 +131,8 @@ impl Reader {
 
     async fn parse(&mut self, text: &[u8], progress: &mut Progress) -> Result<()> {
         for slice in text.chunks(SLICE_BYTES) {
-            self.parse_slice(Some(slice), progress)?;
+            self.parse_slice(Some(slice), progress)
+                .map_err(|error| error.after_items(self.written as usize))?;
             if self.part.len() >= PART_BYTES {
                 self.write(progress).await?;
             }

@@ -14,6 +14,7 @@ pub type Visitor<'a> = dyn FnMut(usize, &[&str]) -> Result<()> + 'a;
 pub struct Records {
     reader: csv_core::Reader,
     lines: usize,
+    last: u8,
     /// The line of the record that has begun.
     start: Option<usize>,
     text: Vec<u8>,
@@ -26,13 +27,14 @@ impl Records {
     pub fn new(delimiter: u8) -> Self {
         let (reader, text, ends) =
             (ReaderBuilder::new().delimiter(delimiter).build(), vec![0; 4096], vec![0; 64]);
-        Self { reader, lines: 0, start: None, text, text_length: 0, ends, fields: 0 }
+        Self { reader, lines: 0, last: 0, start: None, text, text_length: 0, ends, fields: 0 }
     }
 
     pub fn feed(&mut self, mut chunk: &[u8], visit: &mut Visitor<'_>) -> Result<()> {
         while let Some(&first) = chunk.first() {
             if self.start.is_none() && matches!(first, b'\r' | b'\n') {
-                (self.lines, chunk) = (self.lines + usize::from(first == b'\n'), &chunk[1..]);
+                self.count_lines(&[first]);
+                chunk = &chunk[1..];
                 continue;
             }
             let line = *self.start.get_or_insert(self.lines + 1);
@@ -41,7 +43,7 @@ impl Records {
                 &mut self.text[self.text_length..],
                 &mut self.ends[self.fields..],
             );
-            self.lines += chunk[..read].iter().filter(|&&byte| byte == b'\n').count();
+            self.count_lines(&chunk[..read]);
             (chunk, self.text_length, self.fields) =
                 (&chunk[read..], self.text_length + written, self.fields + ended);
             match outcome {
@@ -58,6 +60,13 @@ impl Records {
         Ok(())
     }
 
+    fn count_lines(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.lines += usize::from(byte == b'\r' || byte == b'\n' && self.last != b'\r');
+            self.last = byte;
+        }
+    }
+
     fn give(&mut self, line: usize, visit: &mut Visitor<'_>) -> Result<()> {
         let (ends, mut start) = (&self.ends[..std::mem::take(&mut self.fields)], 0);
         (self.start, self.text_length) = (None, 0);
@@ -72,7 +81,7 @@ impl Records {
 }
 
 /// Where a spreadsheet may start a cell, whichever of the usual separators it splits at.
-const CELL_STARTS: [char; 2] = [';', '\t'];
+const CELL_STARTS: [char; 4] = [';', '\t', '\r', '\n'];
 
 fn would_run(cell: &str) -> bool {
     cell.trim_start_matches(['\'', '"', ' ', '\r', '\n', '\t']).starts_with(['=', '+', '-', '@'])

@@ -73,14 +73,15 @@ impl Type {
             Self::String => Some(Value::String(given.as_bytes())),
             Self::Number => double().map(Value::number),
             Self::Double => double().map(Value::Double),
-            Self::Bigint => grouped_number(text, habits).and_then(|it| it.parse().ok()).map(Value::Int64),
+            Self::Bigint => grouped_number(text, habits).and_then(|it| whole(&it)).map(Value::Int64),
             Self::Boolean => boolean(text).map(Value::Bool),
             Self::Date => date(text, habits),
             Self::Guid => parse_guid(text).map(Value::Guid),
             Self::Binary => STANDARD.decode_vec(text, bytes).ok().map(|()| Value::Binary(bytes)),
             Self::Json => return json::parse_value(text.as_bytes()),
         };
-        value.map(Owned::from).ok_or_else(|| error!(InvalidValue, "{} is no {}", quoted(text), self.name()))
+        let name = if self == Self::Bigint { "integer" } else { self.name() };
+        value.map(Owned::from).ok_or_else(|| error!(InvalidValue, "{} is no {name}", quoted(text)))
     }
 }
 
@@ -106,6 +107,11 @@ pub fn spell(value: Value<'_>) -> (Type, String) {
         Value::Binary(bytes) => (Type::Binary, STANDARD.encode(bytes)),
         other => (Type::Json, json::to_json(other).to_string()),
     }
+}
+
+fn whole(number: &str) -> Option<i64> {
+    let (digits, fraction) = number.split_once('.').unwrap_or((number, ""));
+    digits.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
 }
 
 pub fn boolean(text: &str) -> Option<bool> {

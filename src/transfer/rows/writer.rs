@@ -102,6 +102,7 @@ impl Writer {
             }
         }
         for column in &mut self.columns {
+            column.has_types |= column.name != column.name.trim() || column.name == "Timestamp";
             column.has_types |= column.kind.is_some_and(|kind| kind != column.guess.kind());
             if column
                 .name
