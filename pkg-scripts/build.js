@@ -1,7 +1,7 @@
 // Builds the npm package into dist/, and the server into target/release/. With --profiling, function
 // names stay in for a profiler. With --package-only, the server is left out.
 
-import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 
 import { FOR_WASM, WASM_TARGET, binary, root, run, setUpBuild } from "./setup.js";
@@ -81,6 +81,18 @@ run("esbuild", [
   `--outdir=${staging}`,
   "--log-level=warning",
 ]);
+buildEngine("tabletide-edge", "wasm-edge", "edge");
+run("esbuild", [
+  "edge=src/js/edge/index.ts",
+  "--alias:#glue=./src/js/generated/glue.js",
+  "--bundle",
+  "--format=esm",
+  "--external:cloudflare:*",
+  "--external:*.wasm",
+  `--outdir=${staging}`,
+  "--log-level=warning",
+]);
+cpSync(join(root, "pkg-scripts", "edge-template"), join(staging, "edge-template"), { recursive: true });
 run("tsc", ["--outDir", join(staging, "types")]);
 rmSync(dist, { recursive: true, force: true });
 renameSync(staging, dist);

@@ -7,6 +7,7 @@ run("cargo", ["fmt", "--check"]);
 for (const target of [[], FOR_WASM, [...FOR_WASM, "--features", "full"]]) {
   run("cargo", ["clippy", "--locked", "--all-targets", ...target, "--", "-D", "warnings"]);
 }
+run("cargo", ["clippy", "--locked", "--lib", ...FOR_WASM, "--features", "edge", "--", "-D", "warnings"]);
 run("node", ["pkg-scripts/build.js"]);
 run("tsc", ["--strict", "--noEmit", "--emitDeclarationOnly", "false"]);
 run("publint", ["--strict"]);

@@ -1,4 +1,4 @@
-// Runs `tabletide serve` on loopback, for the demo, the tests and the benchmarks.
+// Runs `tabletide serve`, or the edge, on loopback, for the demo, the tests and the benchmarks.
 
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -7,8 +7,9 @@ import { join } from "node:path";
 
 import { DEV, launch } from "../src/js/launch.js";
 import { binary } from "./setup.js";
+import { startEdge } from "./workerd.js";
 
-export class Server {
+class NativeServer {
   /** The account's. It stays the same when the server is started again. */
   url = "";
   /** All that it has written to standard error. */
@@ -33,12 +34,17 @@ export class Server {
     return { account, key: keys[0] };
   }
 
-  /** @returns {Promise<this>} */
-  async start() {
+  /** @returns {string[]} */
+  get flags() {
     const listen = this.#flags.includes("--listen")
       ? []
       : ["--listen", this.url ? new URL(this.url).host : "127.0.0.1:0"];
-    const { child, ready } = launch(binary, ["--data", this.folder, ...listen, ...this.#flags]);
+    return ["--data", this.folder, ...listen, ...this.#flags];
+  }
+
+  /** @returns {Promise<this>} */
+  async start() {
+    const { child, ready } = launch(binary, this.flags);
     this.process = child;
     child.stderr.on("data", (text) => (this.log += text));
     this.url = await ready;
@@ -60,3 +66,24 @@ export class Server {
     rmSync(this.folder, { recursive: true, force: true });
   }
 }
+
+/** Takes the flags of `npm run edge`. Stopping it always kills it. */
+export class EdgeServer extends NativeServer {
+  #kill;
+
+  async start() {
+    const shards = process.env.EDGE_SHARDS ? ["--shards", process.env.EDGE_SHARDS] : [];
+    ({ url: this.url, kill: this.#kill } = await startEdge([...shards, ...this.flags]));
+    return this;
+  }
+
+  async stop() {
+    const kill = this.#kill;
+    this.#kill = undefined;
+    await kill?.();
+    return null;
+  }
+}
+
+/** With EDGE_SHARDS set, any suite runs on the edge, with that many shards. */
+export const Server = process.env.EDGE_SHARDS ? EdgeServer : NativeServer;

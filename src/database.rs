@@ -28,7 +28,7 @@ use crate::{
 pub struct Database<S: Store> {
     pub engine: Engine<S>,
     #[cfg(feature = "full")]
-    searcher: Rc<Searcher<S>>,
+    pub searcher: Rc<Searcher<S>>,
     #[cfg(feature = "full")]
     pub statements: Statements<S>,
     #[cfg(feature = "full")]

@@ -344,8 +344,8 @@ export interface TunnelOptions {
 
 export interface TunnelRecord<R = Row, K = never> {
   type: "put" | "update" | "delete";
-  /** Rises in commit order. Absent in the full phase. */
-  sequence?: number;
+  /** Rises in commit order. Absent in the full phase, and a bigint at the edge. */
+  sequence?: number | bigint;
   timestamp: number;
   key: ExactKey<R, K>;
   /** The key and the columns that were written. */

@@ -37,39 +37,71 @@ pub trait Snapshot: Clone + 'static {
     /// Rises with every commit.
     fn version(&self) -> u64;
     /// Reports `key` if it exists, and gives `true`; or gives `false` if finding out takes I/O.
-    fn get_now(&self, key: &[u8], found: &mut Finder<'_>) -> Result<bool>;
+    fn get_now(&self, _key: &[u8], _found: &mut Finder<'_>) -> Result<bool> {
+        Ok(false)
+    }
     /// Reports each of `keys` that exists, in any order.
     async fn get_each(&self, keys: &[&[u8]], found: &mut Finder<'_>) -> Result<()>;
     /// Gives `Break` if the visitor did.
     async fn scan(&self, range: &KeyRange, direction: Direction, visit: &mut Visitor<'_>) -> Result<Flow>;
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Whole,
+    /// It has some of the partitions. Its next change is numbered no lower than this.
+    Shard { earliest_change: u64 },
+    /// It shows several shards as one, and only reads.
+    Gathering,
+}
+
+impl Role {
+    /// Only the edge has shards, and this keeps their code out of a page.
+    pub fn is_whole(self) -> bool {
+        !cfg!(feature = "edge") || self == Self::Whole
+    }
+}
+
+/// The defaults are for a store that has one user.
 pub trait Store: 'static {
     type Snapshot: Snapshot;
 
     /// A state that may be out of date: good to build a commit on, which checks it.
     fn last_seen(&self) -> Self::Snapshot;
     /// A state with every commit that was acknowledged, to anyone, before this call.
-    async fn latest(&self) -> Result<Self::Snapshot>;
+    async fn latest(&self) -> Result<Self::Snapshot> {
+        Ok(self.last_seen())
+    }
     /// Whether [`Self::last_seen`] is known to be [`Self::latest`] just now.
-    fn is_current(&self) -> bool;
+    fn is_current(&self) -> bool {
+        true
+    }
+
+    fn role(&self) -> Role {
+        Role::Whole
+    }
     /// Applies whatever others have committed, acknowledged yet or not.
-    async fn refresh(&self) -> Result<()>;
+    async fn refresh(&self) -> Result<()> {
+        Ok(())
+    }
     /// Durably applies `batch` if nothing else has been committed since `base`.
     async fn commit(&self, base: &Self::Snapshot, batch: Batch) -> Result<Commit>;
 
     /// Says that a commit has been raced so many times, and takes so long to try. The store may then
     /// ask its other users to let the next one through.
-    fn insist(&self, losses: u32, attempt_millis: f64);
+    fn insist(&self, _losses: u32, _attempt_millis: f64) {}
 
     fn observe(&self, observer: Weak<dyn Observer>);
     /// Gives back the space of everything overwritten or deleted.
-    async fn compact(&self) -> Result<()>;
+    async fn compact(&self) -> Result<()> {
+        Ok(())
+    }
     /// Says how much of the cache's memory a layer above is using instead, until this is called again.
     fn lend(&self, _bytes: usize) {}
 
     fn stats(&self) -> StorageStats;
-    async fn close(&self);
+    async fn close(&self) {}
 }
 
 #[derive(Debug, Default)]

@@ -19,7 +19,7 @@ pub struct Caller {
 
 /// The rows that a token is limited to. Each bound is inclusive, and has the text of the first
 /// key column or of the first two. An empty one is no bound.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
     pub start: Vec<String>,
     pub end: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Reach {
 pub type Stream = [u8; 16];
 
 /// Makes a call take effect once, however often it arrives.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Receipt {
     pub stream: Stream,
     /// Rises with each call of the stream.
@@ -92,7 +92,7 @@ pub struct PropertyChange {
 }
 
 /// What may be done to rows.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rights {
     pub read: bool,
     pub add: bool,

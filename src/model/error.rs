@@ -45,6 +45,8 @@ pub enum Code {
     InvalidSql,
     WrongKey,
     InvalidFile,
+    /// Between the edge's objects only.
+    Moved,
 }
 
 impl Code {
@@ -115,6 +117,16 @@ impl Error {
             self.0.index = self.0.index.map(|index| written + index);
         }
         self
+    }
+
+    /// For a call that was made of the items at these `positions` of another.
+    #[cold]
+    pub fn among(mut self, positions: &[usize]) -> Self {
+        let Some((at, &position)) = self.0.index.and_then(|at| Some((at, positions.get(at)?))) else {
+            return self;
+        };
+        self.0.message = self.0.message.trim_start_matches(&format!("item {at}: ")).to_owned();
+        self.at_index(position)
     }
 
     /// Names the line of a file that is at fault, which is its `index`.

@@ -40,7 +40,7 @@ impl Ticket {
 }
 
 /// One write that a device has made, as it waits in the outbox and as it is pushed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Parcel {
     pub stream: Stream,
     /// Rises through the table's outbox.
@@ -65,7 +65,7 @@ pub struct Parcel {
     pub is_shown: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub table: String,
     #[serde(deserialize_with = "short_list")]

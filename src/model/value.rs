@@ -427,6 +427,13 @@ impl Owned {
     }
 }
 
+/// `undefined`.
+impl Default for Owned {
+    fn default() -> Self {
+        Self(Bytes::from_static(Packed::ABSENT.0))
+    }
+}
+
 impl From<Value<'_>> for Owned {
     fn from(value: Value<'_>) -> Self {
         let mut bytes = Vec::new();

@@ -17,6 +17,8 @@ mod run;
 mod searcher;
 
 pub use budget::Budget;
+#[cfg(feature = "edge")]
+pub use index::{outdated, state_key, united};
 pub use query::{Wild, fits};
 pub use searcher::{Reader, Searcher};
 #[cfg(feature = "tablestore")]

@@ -85,7 +85,9 @@ impl<S: Store> Searcher<S> {
             (Cache::new(engine.usage().0.cache.limit_bytes / 3), Default::default());
         let snapshots = Pins::new(engine.runtime.clone());
         let searcher = Rc::new(Self { engine, cache, readers, snapshots, turns });
-        searcher.engine.runtime.spawn(boxed(searcher.clone().tend()));
+        if searcher.engine.can_write() {
+            searcher.engine.runtime.spawn(boxed(searcher.clone().tend()));
+        }
         searcher
     }
 

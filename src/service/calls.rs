@@ -14,7 +14,7 @@ use super::load::{Load, parsed_bytes};
 use super::{Service, hashed};
 use crate::auth::Grant;
 use crate::kv::Store;
-use crate::model::access::{Caller, Receipt, Rights};
+use crate::model::access::{Caller, Receipt, Rights, Stream};
 use crate::model::command::{Command, TransactionStep, TunnelStep, WatchStep};
 use crate::model::pack::{Packer, Writer};
 use crate::model::reply::Reply;
@@ -53,16 +53,16 @@ fn count_items(packed: Packed<'_>, depth: usize) -> usize {
     }
 }
 
+pub(super) fn check_size(calls: &[Call]) -> Result<()> {
+    let items: usize = calls.iter().map(|call| count_items(Packed(&call.request), 2)).sum();
+    if items > limits::REQUEST_ITEMS {
+        bail!(LimitExceeded, "a request has at most 250,000 keys, rows or operations");
+    }
+    Ok(())
+}
+
 impl<S: Store> Service<S> {
-    pub(super) async fn run_calls(&self, request: &Admitted, body: Bytes) -> Result<Vec<u8>> {
-        let grant = self.grant(&request.credential)?;
-        let Calls { stream, now, calls } = wire::decode(&body)?;
-        drop(body);
-        let items: usize = calls.iter().map(|call| count_items(Packed(&call.request), 2)).sum();
-        if items > limits::REQUEST_ITEMS {
-            bail!(LimitExceeded, "a request has at most 250,000 keys, rows or operations");
-        }
-        request.memory.grow(calls.iter().map(|call| parsed_bytes(Packed(&call.request))).sum())?;
+    pub(super) fn follow_clock(&self, now: Option<i64>) -> Result<()> {
         match (now, &self.set_time) {
             (Some(now @ 0..=limits::LATEST_TIME), Some(set_time)) => set_time(now),
             (Some(_), _) => {
@@ -70,12 +70,29 @@ impl<S: Store> Service<S> {
             }
             _ => {}
         }
-        let (stream, answered_below) =
-            (stream.as_ref().map(hashed), calls.first().map_or(0, |call| call.number));
+        Ok(())
+    }
+
+    #[cfg_attr(not(feature = "edge"), expect(unused_variables))]
+    fn stream_for(&self, stream: Stream, call: &Call) -> Stream {
+        #[cfg(feature = "edge")]
+        if self.engine.is_sharded() {
+            return crate::table::shard::stream_in(stream, call.slot);
+        }
+        stream
+    }
+
+    pub(super) async fn run_calls(&self, request: &Admitted, body: Bytes) -> Result<Vec<u8>> {
+        let grant = self.grant(&request.credential)?;
+        let Calls { stream, answered_below, now, calls } = wire::decode(&body)?;
+        drop(body);
+        check_size(&calls).and_then(|()| self.follow_clock(now))?;
+        request.memory.grow(calls.iter().map(|call| parsed_bytes(Packed(&call.request))).sum())?;
+        let stream = stream.as_ref().map(hashed);
         let (mut prepared, mut load) = (Vec::new(), Load::default());
         for call in &calls {
             let receipt = stream.map(|stream| Receipt {
-                stream,
+                stream: self.stream_for(stream, call),
                 number: call.number.min(u64::MAX / 2),
                 answered_below,
             });
@@ -189,7 +206,7 @@ impl<S: Store> Service<S> {
     }
 }
 
-fn authorized(grant: &Grant<'_>, call: &Call, receipt: Option<Receipt>) -> Result<Command> {
+pub(super) fn authorized(grant: &Grant<'_>, call: &Call, receipt: Option<Receipt>) -> Result<Command> {
     let mut command = parse::command(&call.request)?;
     grant.check(&mut command)?;
     if let Command::Transaction { id, .. } = &mut command {

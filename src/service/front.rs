@@ -90,6 +90,11 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
     response
 }
 
+pub fn too_large() -> Error {
+    error!(LimitExceeded, "a request's body takes at most 32 MiB, also once decompressed")
+        .known_as("RequestBodyTooLarge")
+}
+
 pub const TEXT: &str = "text/plain; charset=utf-8";
 
 impl Front {
@@ -176,6 +181,11 @@ impl Front {
         Ok(Admitted { head, route, peer, memory, credential, account })
     }
 
+    #[cfg(feature = "edge")]
+    pub(super) fn is_signed(&self, head: &Parts, peer: Peer, now: i64) -> bool {
+        authenticate(&self.account(), head, peer, now).is_ok()
+    }
+
     /// Counts up from a number that is different at each start.
     pub(super) fn request_id(&self) -> String {
         uuid::Uuid::from_u64_pair(self.requests.fetch_add(1, Relaxed).swap_bytes(), self.start).to_string()
@@ -249,6 +259,7 @@ impl Front {
     }
 
     /// Adds what every response has, errors too, and takes note of it.
+    #[cfg_attr(not(feature = "tablestore"), expect(unused_variables))]
     pub fn conclude(&self, visit: &Visit, response: &mut Response<Bytes>, (now, seconds): (i64, f64)) {
         #[cfg(feature = "tablestore")]
         if visit.route == Route::Tablestore {

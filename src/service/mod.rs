@@ -6,6 +6,8 @@
 mod admission;
 pub mod azure;
 mod calls;
+#[cfg(feature = "edge")]
+pub mod edge;
 mod front;
 mod load;
 mod metrics;
@@ -25,7 +27,7 @@ use tokio::sync::Notify;
 
 pub use self::admission::Share;
 use self::admission::{Pool, Rate};
-pub use self::front::{Admitted, Front, Route, TEXT, Visit, body_length, respond, text_of};
+pub use self::front::{Admitted, Front, Route, TEXT, Visit, body_length, respond, text_of, too_large};
 use self::load::Load;
 use crate::auth::{Account, Credential, Grant};
 use crate::database::Database;
@@ -75,6 +77,8 @@ pub struct Service<S: Store> {
     /// Has every waiting request look at its credential again, and at whether to give up.
     unsettled: Notify,
     is_draining: Cell<bool>,
+    #[cfg(feature = "edge")]
+    detour: RefCell<Option<Rc<edge::Detour>>>,
     #[cfg(feature = "tablestore")]
     locks: tablestore::Locks,
 }
@@ -98,9 +102,18 @@ impl<S: Store> Service<S> {
         engine: Engine<S>,
         front: Arc<Front>,
         runtime: Rc<dyn Runtime>,
-        options: Options,
+        mut options: Options,
     ) -> Result<Rc<Self>> {
         engine.begin_epoch().await?;
+        let tables = std::mem::take(&mut options.tables);
+        let service = Self::new(engine, front, runtime, options);
+        service
+            .execute(Command::Schema(SchemaChange::Declare(tables)), &Caller::default(), &mut ())
+            .await
+            .map(|_| service)
+    }
+
+    fn new(engine: Engine<S>, front: Arc<Front>, runtime: Rc<dyn Runtime>, options: Options) -> Rc<Self> {
         let service = Rc::new(Self {
             database: Database::new(engine.clone()),
             engine,
@@ -112,14 +125,16 @@ impl<S: Store> Service<S> {
             transactions: RefCell::default(),
             unsettled: Notify::new(),
             is_draining: Cell::new(false),
+            #[cfg(feature = "edge")]
+            detour: RefCell::default(),
             #[cfg(feature = "tablestore")]
             locks: Default::default(),
         });
+        service.note_access();
+        if service.engine.can_write() {
+            service.runtime.spawn(boxed(service.clone().tidy_up()));
+        }
         service
-            .execute(Command::Schema(SchemaChange::Declare(options.tables)), &Caller::default(), &mut ())
-            .await?;
-        service.runtime.spawn(boxed(service.clone().tidy_up()));
-        Ok(service)
     }
 
     /// `abandoned` finishes if the client goes away. The future must be run to its end all the same.
@@ -171,6 +186,11 @@ impl<S: Store> Service<S> {
 
     /// Runs a command that has been authorized.
     async fn execute(&self, mut command: Command, caller: &Caller, sink: &mut dyn Sink) -> Result<Reply> {
+        #[cfg(feature = "edge")]
+        self.detour
+            .borrow()
+            .iter()
+            .try_for_each(|detour| detour.check(&self.engine.known_catalog(), &command, caller))?;
         let Command::Schema(change) = &mut command else {
             return self.database.execute(command, caller, sink).await;
         };
@@ -183,9 +203,13 @@ impl<S: Store> Service<S> {
             _ => {}
         }
         let reply = self.database.execute(command, caller, sink).await;
+        self.note_access();
+        reply
+    }
+
+    fn note_access(&self) {
         self.front.set_stored_rules(&self.engine.properties().cors);
         self.front.set_policies(self.engine.all_policies());
-        reply
     }
 
     async fn exchange(&self, admitted: &Admitted, body: Bytes) -> Result<Vec<u8>> {

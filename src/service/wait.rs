@@ -40,14 +40,17 @@ impl<S: Store> Service<S> {
         let ticket = self.engine.ticket().await?;
         let heard = |(topic, bells): (&Topic, Result<Option<[Bell; 2]>>)| {
             let has_changed = bells?.is_none_or(|bells| bells.iter().any(Bell::has_rung));
-            self.grant(&self.credential_for(request, topic)?)?.rights(&topic.table)?.check_read()?;
-            Ok(Heard { has_changed, ticket })
+            self.check_topic(request, topic).map(|()| Heard { has_changed, ticket })
         };
         Ok(wire::encode(&topics.iter().zip(bells).map(heard).collect::<Vec<Result<Heard>>>()))
     }
 
+    pub(super) fn check_topic(&self, request: &Admitted, topic: &Topic) -> Result<()> {
+        self.grant(&self.credential_for(request, topic)?)?.rights(&topic.table)?.check_read()
+    }
+
     /// By the keys that the account has now.
-    fn credential_for(&self, request: &Admitted, topic: &Topic) -> Result<Credential> {
+    pub(super) fn credential_for(&self, request: &Admitted, topic: &Topic) -> Result<Credential> {
         let account = self.front.account();
         match &topic.token {
             Some(token) => account.check_token(token, request.peer),
@@ -75,6 +78,9 @@ impl<S: Store> Service<S> {
         let hang = || {
             self.engine.bells_for(&topic.table, &topic.partition, &grant.caller(), topic.since.version, wake)
         };
-        present.covers(topic.since).then(hang).transpose()
+        // A ticket from other shards may be ahead of this one.
+        (present.covers(topic.since) || self.engine.is_sharded() && present.epoch == topic.since.epoch)
+            .then(hang)
+            .transpose()
     }
 }

@@ -18,11 +18,13 @@ use super::watch::Watches;
 use crate::error;
 use crate::kv::Store;
 use crate::model::access::Caller;
+use crate::model::command::Operation;
 use crate::model::reply::Reply;
 use crate::model::runtime::boxed;
 use crate::model::value::Owned;
 use crate::model::{Code, Result};
 use crate::search::{Budget, Reader, Searcher};
+use crate::table::catalog::Table;
 use crate::table::view::View;
 use crate::table::{Engine, Sink};
 
@@ -127,36 +129,67 @@ impl<S: Store> Statements<S> {
     async fn change(&self, call: Call, caller: &Caller) -> Result<Reply> {
         let (engine, shared, own) = (self.engine.clone(), self.memory.clone(), caller.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
-            let Statement::Change(change) = &call.statement else { return Ok(0) };
-            let table = view.catalog.table(&change.table)?;
-            view.confine(&table, &own)?;
-            let plan = change
-                .plan(&table, &mut Planner::new(&call.text, &view.catalog, view.now, own.reach.is_some()))?;
-            let (memory, budget) = (
-                Memory { own: Cell::new(0), shared: &shared },
-                Budget::new(&*engine.runtime, own.time_limit_millis.map(|millis| millis.min(CHANGE_MILLIS))),
-            );
-            let mut operations =
-                Operations::new(change, table.clone(), &plan, memory.lease("what is to be written"));
-            let run = Run {
-                view,
-                parameters: &[],
-                traffic: &engine.traffic,
-                budget: &budget,
-                memory: &memory,
-                scores: &[],
-                expiry: None,
-                rows: Cell::new(0),
-            };
-            run.program(&plan.program, &[], &mut operations).await?;
-            let count = operations.all.len() as u64;
-            if count > 0 {
-                let applied = view.write_all(&table, operations.all.clone()).await?;
-                engine.traffic.of(&table).wrote(&operations.all, &applied, None);
-            }
-            Ok(count)
+            Self::stage(&engine, &shared, view, &call, &own).await.map(|staged| staged.1.len() as u64)
         };
         self.engine.write_counted(caller, work).await
+    }
+
+    /// What a change would write, each with the etag that its row has.
+    #[cfg(feature = "edge")]
+    pub async fn rehearse(
+        &self,
+        call: Call,
+        caller: &Caller,
+    ) -> Result<(Rc<Table>, Vec<(Operation, Option<String>)>)> {
+        let mut view = self.engine.view().await?;
+        let (table, operations) = Self::stage(&self.engine, &self.memory, &mut view, &call, caller).await?;
+        let (mut keys, mut etags) = (crate::kv::Entries::default(), Vec::new());
+        operations.iter().for_each(|operation| keys.push(&table.key_of(operation.row.fields()), None));
+        let mut add = |_, row: Option<&crate::table::Row<'_>>| {
+            (etags.push(row.map(|row| row.etag().text())), crate::kv::CONTINUE).1
+        };
+        let (lens, needed) =
+            (crate::table::row::Lens::whole(&table, view.now), crate::table::wide::Needed::newest_of([]));
+        let _ = view.pristine().each_row_at(&lens, &keys, &needed, &mut add).await?;
+        Ok((table.clone(), operations.into_iter().zip(etags).collect()))
+    }
+
+    async fn stage(
+        engine: &Engine<S>,
+        shared: &Cell<usize>,
+        view: &mut View<S::Snapshot>,
+        call: &Call,
+        caller: &Caller,
+    ) -> Result<(Rc<Table>, Vec<Operation>)> {
+        let Statement::Change(change) = &call.statement else {
+            crate::bail!(InvalidSql, "the statement changes nothing")
+        };
+        let table = view.catalog.table(&change.table)?;
+        view.confine(&table, caller)?;
+        let plan = change
+            .plan(&table, &mut Planner::new(&call.text, &view.catalog, view.now, caller.reach.is_some()))?;
+        let (memory, budget) = (
+            Memory { own: Cell::new(0), shared },
+            Budget::new(&*engine.runtime, caller.time_limit_millis.map(|millis| millis.min(CHANGE_MILLIS))),
+        );
+        let mut operations =
+            Operations::new(change, table.clone(), &plan, memory.lease("what is to be written"));
+        let run = Run {
+            view,
+            parameters: &[],
+            traffic: &engine.traffic,
+            budget: &budget,
+            memory: &memory,
+            scores: &[],
+            expiry: None,
+            rows: Cell::new(0),
+        };
+        run.program(&plan.program, &[], &mut operations).await?;
+        if !operations.all.is_empty() {
+            let applied = view.write_all(&table, operations.all.clone()).await?;
+            engine.traffic.of(&table).wrote(&operations.all, &applied, None);
+        }
+        Ok((table.clone(), operations.all))
     }
 
     pub(super) async fn select(

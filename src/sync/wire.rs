@@ -42,24 +42,35 @@ impl Route {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Calls {
-    /// For calls that take effect in order and once: the client's secret. It has had the answers to
-    /// all that it numbered below the first of these.
+    /// For calls that take effect in order and once: the client's secret.
     pub stream: Option<Stream>,
+    /// It has had the answers to all that it numbered below this.
+    pub answered_below: u64,
     /// Sets a test server's clock.
     pub now: Option<i64>,
     #[serde(deserialize_with = "short_list")]
     pub calls: Vec<Call>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Call {
     pub number: u64,
     /// Packed, as for a local database.
     pub request: Bytes,
     /// The digest of the rows that a live query has, which need not be sent again.
     pub shown: Option<u64>,
+    /// That of the transaction which the call is a step of, for the edge to find its shard.
+    pub partition: Option<Owned>,
+    /// The edge's router fills this in.
+    pub slot: u16,
+}
+
+impl Call {
+    pub fn of(request: Bytes) -> Self {
+        Self { request, ..Self::default() }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -8,7 +8,9 @@ use std::rc::Rc;
 use tokio::sync::Notify;
 
 use super::keyspace::{self, Kind};
+use super::view::Clock;
 use crate::kv::{Entries, KeyRange};
+use crate::model::codec::deserialize;
 use crate::model::key;
 
 /// The keys of this much of the latest commits are kept, for bells that are hung a moment too late.
@@ -19,8 +21,12 @@ pub struct Bells {
     /// By the table or partition that their range lies in, and then by number.
     by_scope: RefCell<BTreeMap<Vec<u8>, Scope>>,
     hung: Cell<u64>,
+    /// The number of the last commit, and of the last that is not remembered.
     commits: Cell<u64>,
-    recent: RefCell<VecDeque<Entries>>,
+    forgotten: Cell<u64>,
+    /// On a shard, a commit has the number of its last change.
+    counts_by_change: Cell<bool>,
+    recent: RefCell<VecDeque<(u64, Entries)>>,
     recent_bytes: Cell<usize>,
     is_remembering: Cell<bool>,
 }
@@ -83,6 +89,12 @@ impl Bells {
         self.by_scope.borrow().is_empty()
     }
 
+    #[cfg(feature = "edge")]
+    pub fn count_by_change(&self, last: u64) {
+        [&self.counts_by_change, &self.is_remembering].iter().for_each(|flag| flag.set(true));
+        [&self.commits, &self.forgotten].iter().for_each(|number| number.set(last));
+    }
+
     /// Names the present, for [`Self::hang`].
     pub fn mark(&self) -> u64 {
         self.is_remembering.set(true);
@@ -104,13 +116,21 @@ impl Bells {
 
     fn was_written(&self, range: &KeyRange, since: u64) -> bool {
         let recent = self.recent.borrow();
-        let missed = self.commits.get().checked_sub(since).filter(|&missed| missed <= recent.len() as u64);
-        missed.is_none_or(|missed| recent.iter().rev().take(missed as usize).any(|keys| touches(keys, range)))
+        since < self.forgotten.get()
+            || recent.iter().rev().take_while(|it| it.0 > since).any(|it| touches(&it.1, range))
     }
 
     /// `None` stands for writes unknown.
     pub fn note_writes(&self, writes: Option<&Entries>) {
-        self.commits.update(|commits| commits + 1);
+        let clock = writes
+            .filter(|_| cfg!(feature = "edge") && self.counts_by_change.get())
+            .and_then(|it| it.value(it.find(keyspace::CLOCK)?));
+        let change =
+            clock.and_then(|clock| deserialize::<Clock>(clock, "the clock").ok()).map(|clock| clock.change);
+        self.commits.update(|commits| change.unwrap_or(commits + 1));
+        if writes.is_none() || !self.is_remembering.get() {
+            self.forgotten.set(self.commits.get());
+        }
         let by_scope = self.by_scope.borrow();
         let Some(writes) = writes else {
             self.recent.take();
@@ -135,9 +155,11 @@ impl Bells {
         let (mut recent, mut kept) = (self.recent.borrow_mut(), Entries::default());
         keys.for_each(|key| kept.push(key, None));
         let mut bytes = self.recent_bytes.get() + kept.weight();
-        recent.push_back(kept);
+        recent.push_back((self.commits.get(), kept));
         while bytes > REMEMBERED_BYTES {
-            bytes -= recent.pop_front().map_or(bytes, |oldest| oldest.weight());
+            let Some((number, oldest)) = recent.pop_front() else { break };
+            self.forgotten.set(number);
+            bytes -= oldest.weight();
         }
         self.recent_bytes.set(bytes);
     }

@@ -16,7 +16,7 @@ use super::view::{Origin, Shard, View};
 use super::watch::Watchers;
 use super::write::{Job, Queue};
 use super::{Sink, advice, read, schema};
-use crate::kv::{Entries, Observer, Snapshot, Store};
+use crate::kv::{Entries, Observer, Role, Snapshot, Store};
 use crate::model::access::{Caller, Policy, Properties, Receipt};
 use crate::model::command::{Answer, Command, Read, SchemaChange, Write};
 use crate::model::key::KeyColumn;
@@ -54,7 +54,7 @@ pub struct State<S: Store> {
     pub(super) store: S,
     pub runtime: Rc<dyn Runtime>,
     /// The shard's state at a version of the store.
-    known: RefCell<Option<(u64, Shard)>>,
+    pub(super) known: RefCell<Option<(u64, Shard)>>,
     /// For the chores, and for the layer above.
     pub(super) catalog_changed: Notify,
     catalog_news: Notify,
@@ -87,8 +87,8 @@ impl<S: Store> Deref for Engine<S> {
 impl<S: Store> Engine<S> {
     pub fn new(store: S, runtime: Rc<dyn Runtime>) -> Self {
         let engine = Self(Rc::new_cyclic(|this| State {
+            origin: Origin { stream: random_stream(&*runtime), salt: runtime.random(), role: store.role() },
             store,
-            origin: Origin { stream: random_stream(&*runtime), salt: runtime.random() },
             runtime,
             bells: Rc::default(),
             known: RefCell::default(),
@@ -103,7 +103,9 @@ impl<S: Store> Engine<S> {
             this: this.clone(),
         }));
         engine.store.observe(engine.this.clone());
-        engine.runtime.spawn(boxed(engine.clone().do_chores_in_background()));
+        if engine.can_write() {
+            engine.runtime.spawn(boxed(engine.clone().do_chores_in_background()));
+        }
         engine
     }
 
@@ -212,12 +214,20 @@ impl<S: Store> Engine<S> {
                 .await
                 .inspect(|shard| self.remember(version, shard.clone()))?,
         };
-        Ok(View::new(snapshot, shard, self.runtime.now(), self.origin))
+        Ok(View::new(snapshot, shard, self.runtime.now(), Origin { role: self.store.role(), ..self.origin }))
     }
 
     /// Waits until the catalog has changed since this last returned, or the engine has been closed.
     pub async fn catalog_changes(&self) {
         self.catalog_news.notified().await;
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        !self.store.role().is_whole()
+    }
+
+    pub fn can_write(&self) -> bool {
+        self.store.role() != Role::Gathering
     }
 
     /// See [`Store::lend`].

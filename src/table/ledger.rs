@@ -38,7 +38,10 @@ enum Answer {
 /// Whether the error is about the call. If it is about the storage, another attempt may fare better.
 pub fn is_verdict(error: &Error) -> bool {
     use Code::*;
-    !matches!(error.code(), Busy | Corrupt | StorageUnavailable | QuotaExceeded | OutcomeUnknown | Closed)
+    !matches!(
+        error.code(),
+        Busy | Corrupt | StorageUnavailable | QuotaExceeded | OutcomeUnknown | Closed | Moved
+    )
 }
 
 fn verdict_key(stream: &Stream, number: u64) -> Vec<u8> {

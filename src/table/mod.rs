@@ -30,6 +30,8 @@ mod record;
 mod replica;
 pub(crate) mod row;
 mod schema;
+#[cfg(feature = "edge")]
+pub(crate) mod shard;
 mod sizes;
 pub(crate) mod token;
 mod traffic;
@@ -45,6 +47,8 @@ pub use catalog::is_same_name;
 pub use engine::{Engine, again_if_busy};
 pub use ledger::is_verdict;
 pub use output::Output;
+#[cfg(feature = "edge")]
+pub(crate) use parcel::automatic_key;
 pub use read::needed_for;
 pub use record::{Cell, Column};
 pub use replica::{Backlog, Installed, News, Outgoing};

@@ -165,8 +165,7 @@ impl<S: Snapshot> View<S> {
         }
         if table.settings != old.settings && table.feed_start.is_some() {
             // Devices get new settings with a new snapshot, which also leaves out what a cut hides.
-            self.clock.change += 1;
-            table.feed_start = Some(self.clock.change);
+            table.feed_start = Some(self.next_change());
         }
         let (before, after) = (old.current_retention(now), table.current_retention(now));
         if after.oldest < before.oldest || after.max_versions > before.max_versions {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds::Bounds;
 use super::catalog::{Catalog, Table};
 use super::keyspace::{self, Id, Kind};
-use crate::kv::{Batch, Draft, Savepoint, Snapshot};
+use crate::kv::{Batch, Draft, Role, Savepoint, Snapshot};
 use crate::model::Result;
 use crate::model::access::Stream;
 use crate::model::codec::{deserialize, put_sized, serialize};
@@ -38,6 +38,7 @@ pub struct Origin {
     pub stream: Stream,
     /// For stamps, which show in etags.
     pub salt: u64,
+    pub role: Role,
 }
 
 /// Marks writes as those of one parcel, on the device that made it and again on the server.
@@ -106,6 +107,15 @@ impl<S: Snapshot> View<S> {
         self.clock.revision
     }
 
+    pub fn next_change(&mut self) -> u64 {
+        self.clock.change = match self.origin.role {
+            #[cfg(feature = "edge")]
+            Role::Shard { earliest_change } => super::shard::change_after(self.clock.change, earliest_change),
+            _ => self.clock.change + 1,
+        };
+        self.clock.change
+    }
+
     pub fn edit_catalog(&mut self) -> &mut Catalog {
         Rc::make_mut(&mut self.catalog)
     }
@@ -154,9 +164,16 @@ impl<S: Snapshot> View<S> {
         }
         for (index, keys) in std::mem::take(&mut self.stale) {
             if !self.data.writes().is_empty() {
-                self.clock.change += 1;
-                self.data.put(&Kind::Stale.numbered(index, self.clock.change), &keys);
+                let change = self.next_change();
+                self.data.put(&Kind::Stale.numbered(index, change), &keys);
             }
+        }
+        // A shard's bells go by the numbers of changes, so there each commit takes one.
+        if !self.origin.role.is_whole()
+            && self.clock.change == self.before.clock.change
+            && self.data.pending(keyspace::CLOCK).is_none()
+        {
+            self.next_change();
         }
         if self.data.writes().is_empty() {
             self.clock = self.before.clock;

@@ -18,7 +18,7 @@ use super::runtime::wall_clock;
 use super::worker::{Mailbox, Message};
 use crate::auth::Peer;
 use crate::model::{Error, Result, limits};
-use crate::service::{Front, Route, Share, TEXT, Visit, respond, text_of};
+use crate::service::{Front, Route, Share, TEXT, Visit, respond, text_of, too_large};
 use crate::{bail, error};
 
 const STALL: Duration = Duration::from_secs(30);
@@ -85,11 +85,7 @@ fn stopping() -> Error {
 }
 
 fn check_size(bytes: usize) -> Result<()> {
-    if bytes > limits::REQUEST_BYTES {
-        let error = error!(LimitExceeded, "a request's body takes at most 32 MiB, also once decompressed");
-        return Err(error.known_as("RequestBodyTooLarge"));
-    }
-    Ok(())
+    if bytes > limits::REQUEST_BYTES { Err(too_large()) } else { Ok(()) }
 }
 
 async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>> {

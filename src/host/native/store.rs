@@ -147,18 +147,6 @@ impl Store for FjallStore {
         self.current.borrow().clone()
     }
 
-    async fn latest(&self) -> Result<FjallSnapshot> {
-        Ok(self.last_seen())
-    }
-
-    fn is_current(&self) -> bool {
-        true
-    }
-
-    async fn refresh(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// The engine's queue is the only writer, and makes one commit at a time.
     async fn commit(&self, base: &FjallSnapshot, Batch { mut writes, .. }: Batch) -> Result<Commit> {
         if writes.is_empty() {
@@ -181,8 +169,6 @@ impl Store for FjallStore {
             .for_each(|observer| observer.applied(Some(&writes)));
         Ok(Commit::Done { version })
     }
-
-    fn insist(&self, _: u32, _: f64) {}
 
     fn observe(&self, observer: Weak<dyn Observer>) {
         self.observer.replace(Some(observer));

@@ -105,7 +105,7 @@ impl Drop for CancelOnDrop {
 }
 
 impl Pending {
-    pub(super) fn outcome(self) -> impl Future<Output = Result<JsValue, JsValue>> {
+    pub fn outcome(self) -> impl Future<Output = Result<JsValue, JsValue>> {
         let (promise, mut guard) = (self.promise(), CancelOnDrop(Some(self)));
         async move {
             let outcome = JsFuture::from(promise).await;

@@ -11,7 +11,7 @@ use wasm_bindgen::prelude::*;
 use super::call::Call;
 use super::remote::Connection;
 use super::tape::Tape;
-use super::{Database, executor};
+use super::{executor, local::Database};
 use crate::error;
 use crate::model::pack::pack;
 use crate::model::parse::{self, Input};

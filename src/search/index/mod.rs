@@ -23,6 +23,8 @@ use crate::model::{Error, Result};
 use crate::table::keyspace::{Id, Kind};
 use crate::table::view::View;
 
+const WHAT: &str = "a search index's state";
+
 /// Besides the declared fields, which are numbered from 0.
 pub mod own_field {
     /// Its terms are the rows' keys.
@@ -67,7 +69,7 @@ pub struct Summary {
 impl State {
     pub async fn load<S: Snapshot>(view: &View<S>, index: Id) -> Result<Self> {
         let stored = view.data.get(&state_key(index)).await?;
-        stored.map_or(Ok(Self::default()), |state| deserialize(&state, "a search index's state"))
+        stored.map_or(Ok(Self::default()), |state| deserialize(&state, WHAT))
     }
 
     pub fn is_built(&self) -> bool {
@@ -115,8 +117,25 @@ impl Address {
     }
 }
 
-fn state_key(index: Id) -> Vec<u8> {
+pub fn state_key(index: Id) -> Vec<u8> {
     Kind::Search.key(index, &[0])
+}
+
+/// The state of an index that has the segments of two shards'. Rows that either has yet to take up are taken up again.
+#[cfg(feature = "edge")]
+pub fn united(own: &[u8], other: &[u8]) -> Result<Vec<u8>> {
+    let (mut state, other): (State, State) = (deserialize(own, WHAT)?, deserialize(other, WHAT)?);
+    (state.applied, state.horizon) = (state.applied.min(other.applied), state.horizon.max(other.horizon));
+    (state.total, state.backfill) = (state.total + other.total, state.backfill.or(other.backfill));
+    state.built_for = state.built_for.min(other.built_for);
+    state.segments.extend(other.segments);
+    Ok(crate::model::codec::serialize(&state))
+}
+
+/// The state of an index that has to be built again, since its table's rows have changed unnoted.
+#[cfg(feature = "edge")]
+pub fn outdated(state: &[u8]) -> Result<Vec<u8>> {
+    Ok(crate::model::codec::serialize(&State { built_for: (0, 0), ..deserialize(state, WHAT)? }))
 }
 
 fn leftovers_key(index: Id) -> Vec<u8> {

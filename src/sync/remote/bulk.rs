@@ -10,7 +10,7 @@ use crate::model::command::{Command, Write};
 use crate::model::key::check_row;
 use crate::model::parse::{self, Arguments};
 use crate::model::value::{Owned, Value};
-use crate::sync::wire::Answer;
+use crate::sync::wire::{Answer, Call};
 
 const WHOLE_BYTES: usize = 8 << 20;
 const PART_BYTES: usize = 2 << 20;
@@ -33,7 +33,7 @@ impl Remote {
             return Ok(Answer::default());
         };
         let description =
-            self.send(true, Owned::array([Owned::text("describeTable"), table.clone()]).0, None).await?;
+            self.send(true, Call::of(Owned::array([Owned::text("describeTable"), table.clone()]).0)).await?;
         let key = parse::described_key(description.extra)?;
         for (at, operation) in operations.iter().enumerate() {
             check_row(&key, &operation.row).map_err(|error| error.at_index(at))?;
@@ -54,7 +54,8 @@ impl Remote {
                 Owned::array(rows),
                 options.clone(),
             ]);
-            let answer = self.send(true, part.0, None).await.map_err(|error| error.after_items(written))?;
+            let answer =
+                self.send(true, Call::of(part.0)).await.map_err(|error| error.after_items(written))?;
             results.extend_from_slice(&answer.values);
             written += count;
         }

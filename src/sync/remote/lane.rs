@@ -58,15 +58,14 @@ impl Remote {
     pub(super) fn send(
         self: &Rc<Self>,
         is_ordered: bool,
-        request: Bytes,
-        shown: Option<u64>,
+        call: Call,
     ) -> impl Future<Output = Result<Answer>> + use<> {
         let (lane, (sender, answer)) = (self.lane(is_ordered), oneshot::channel());
-        if request.len() > limits::SYNCED_WRITE_BYTES {
+        if call.request.len() > limits::SYNCED_WRITE_BYTES {
             sender.send(Err(error!(LimitExceeded, "one call to a server carries at most 30 MiB"))).ok();
         } else {
             let number = lane.next_number.replace(lane.next_number.get() + CALL_STRIDE);
-            lane.waiting.borrow_mut().push_back((Call { number, request, shown }, sender));
+            lane.waiting.borrow_mut().push_back((Call { number, ..call }, sender));
             if lane.couriers.get() < if is_ordered { 1 } else { READS_AT_ONCE } {
                 lane.couriers.update(|couriers| couriers + 1);
                 self.link.runtime.spawn(boxed(self.clone().carry(is_ordered)));
@@ -106,7 +105,9 @@ impl Remote {
         patience: f64,
     ) -> Result<Vec<Result<Answer>>> {
         let now = self.clock.as_ref().map(|clock| clock.now());
-        let (body, runtime) = (Bytes::from(wire::encode(&Calls { stream, now, calls })), &*self.link.runtime);
+        let answered_below = calls.first().map_or(0, |call| call.number);
+        let (body, runtime) =
+            (Bytes::from(wire::encode(&Calls { stream, answered_below, now, calls })), &*self.link.runtime);
         let (mut backoff, mut is_in_doubt, deadline) =
             (Backoff::default(), false, runtime.uptime() + patience);
         loop {

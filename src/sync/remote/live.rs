@@ -15,7 +15,7 @@ use crate::model::runtime::{boxed, either};
 use crate::model::{Code, Result, limits};
 use crate::sync::backoff::Backoff;
 use crate::sync::listener::Subscription;
-use crate::sync::wire::{Answer, Lead};
+use crate::sync::wire::{Answer, Call, Lead};
 
 /// A tunnel's read gives its caller a chance to stop this often, and a clock may jump meanwhile.
 const TICK_MILLIS: f64 = 1000.0;
@@ -103,7 +103,7 @@ impl Remote {
 
     /// `None` if the rows are those that were `shown`.
     async fn run_watch(self: &Rc<Self>, watch: &Watch, shown: Option<u64>) -> Result<Option<Answer>> {
-        let mut answer = self.send(false, watch.request.clone(), shown).await?;
+        let mut answer = self.send(false, Call { shown, ..Call::of(watch.request.clone()) }).await?;
         let lead = answer.lead.take().unwrap_or_default();
         let (is_new, expiry) =
             (Some(lead.digest) != shown, lead.expires_in.map(|millis| self.now().saturating_add(millis)));
@@ -140,7 +140,7 @@ impl Remote {
         mut arguments: Arguments<'_>,
         request: &Bytes,
     ) -> Result<Answer> {
-        let answer = self.send(false, request.clone(), None).await?;
+        let answer = self.send(false, Call::of(request.clone())).await?;
         let table = arguments.take("the table's name").str()?;
         let Some(wait) = answer.lead.as_ref().and_then(|lead| self.tunnel_wait(table, lead)) else {
             return Ok(answer);

@@ -11,17 +11,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use tokio::sync::{Mutex, RwLock};
 
 use self::lane::Lane;
 use self::live::Live;
 use super::link::{Link, Wallet};
 use super::listener::Listener;
-use super::wire::Answer;
+use super::wire::{Answer, Call};
 use crate::model::parse::{self, Arguments};
 use crate::model::runtime::{Runtime, random_stream};
-#[cfg(feature = "full")]
 use crate::model::value::Owned;
 use crate::model::{Result, limits};
 use crate::{bail, error};
@@ -70,7 +69,8 @@ pub struct Remote {
     turn: Mutex<()>,
     listener: Rc<Listener>,
     live: Live,
-    transactions: RefCell<HashSet<i64>>,
+    /// The partitions of those that are open.
+    transactions: RefCell<HashMap<i64, Owned>>,
     /// Shared by the calls under way, for `close` to wait on.
     running: RwLock<()>,
     is_closed: Cell<bool>,
@@ -111,31 +111,34 @@ impl Remote {
         if method == "readTunnel" {
             return self.read_tunnel(arguments, &request).await;
         } else if READS.contains(&method) || method == "sql" && is_select(arguments) {
-            return self.send(false, request.clone(), None).await;
+            return self.send(false, Call::of(request.clone())).await;
         }
         let turn = self.turn.lock().await;
-        match method {
+        let partition = match method {
             "putMany" if bulk::is_large(arguments, &request) => {
                 return self.put_in_parts(arguments, &request).await;
             }
-            "transaction" => self.track_transaction(arguments)?,
-            _ => {}
-        }
-        let answer = self.send(true, request.clone(), None);
+            "transaction" => Some(self.track_transaction(arguments)?),
+            _ => None,
+        };
+        let answer = self.send(true, Call { partition, ..Call::of(request.clone()) });
         drop(turn);
         answer.await
     }
 
-    /// The server cannot tell a transaction that has ended from one that it has lost.
-    fn track_transaction(&self, mut arguments: Arguments<'_>) -> Result<()> {
+    /// The server cannot tell a transaction that has ended from one that it has lost. Gives its partition.
+    fn track_transaction(&self, mut arguments: Arguments<'_>) -> Result<Owned> {
         let (id, mut open) =
             (arguments.take("the id").integer(0..=limits::SAFE_INTEGER)?, self.transactions.borrow_mut());
-        let is_open = match arguments.take("the step").str()? {
-            "begin" => open.insert(id),
+        let partition = match arguments.take("the step").str()? {
+            "begin" => {
+                let partition = [(); 2].map(|()| arguments.take("the partition").owned());
+                Some(open.entry(id).or_insert(partition[1].clone()).clone())
+            }
             "commit" | "abort" => open.remove(&id),
-            _ => open.contains(&id),
+            _ => open.get(&id).cloned(),
         };
-        is_open.then_some(()).ok_or_else(|| error!(TransactionEnded, "the transaction has ended"))
+        partition.ok_or_else(|| error!(TransactionEnded, "the transaction has ended"))
     }
 
     async fn close(&self) -> Result<Answer> {

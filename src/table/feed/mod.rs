@@ -86,7 +86,12 @@ impl<S: Store> Engine<S> {
         Ok(Response::Done(Box::new(Outcome { verdicts, ..outcome })))
     }
 
-    async fn push(&self, request: Rc<Request>, caller: Caller, rights: Rights) -> Result<Vec<Verdict>> {
+    pub(super) async fn push(
+        &self,
+        request: Rc<Request>,
+        caller: Caller,
+        rights: Rights,
+    ) -> Result<Vec<Verdict>> {
         let (weight, own) =
             (request.parcels.iter().map(|parcel| parcel.steps.0.len()).sum(), request.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
@@ -112,8 +117,11 @@ impl<S: Store> Engine<S> {
 
     /// Take it before the read that it is to stand for.
     pub async fn ticket(&self) -> Result<Ticket> {
-        let version = self.bells.mark();
-        Ok(Ticket { version, epoch: self.view().await?.clock.epoch })
+        let (commits, clock) = (self.bells.mark(), self.view().await?.clock);
+        Ok(Ticket {
+            version: if self.store.role().is_whole() { commits } else { clock.change },
+            epoch: clock.epoch,
+        })
     }
 
     /// Bells for a change to the table's definition, and to its rows that `caller` reaches and whose

@@ -45,6 +45,10 @@ struct PageBuilder<'a> {
     limit: usize,
     looks: usize,
     last_revision: Revision,
+    /// In a log that is merged of several shards', a commit may go on up to here.
+    whole_until: u64,
+    #[cfg(feature = "edge")]
+    is_merged: bool,
     /// The first change that was left for the next page.
     stopped_at: Option<u64>,
     traffic: &'a TableTraffic,
@@ -89,9 +93,13 @@ impl PageBuilder<'_> {
             LogRecord::decode(stored)?;
         let is_new_commit =
             std::mem::replace(&mut self.last_revision, written.header.revision) != written.header.revision;
-        if is_new_commit && self.is_full() {
+        if is_new_commit && sequence > self.whole_until && self.is_full() {
             self.stopped_at = Some(sequence);
             return STOP;
+        }
+        #[cfg(feature = "edge")]
+        if self.is_merged {
+            self.whole_until = self.whole_until.max(crate::table::shard::spill_of(sequence));
         }
         self.looks += 1;
         if is_wanted(key) {
@@ -139,6 +147,9 @@ impl<S: Snapshot> View<S> {
             limit: pull.page_bytes.clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end()) as usize,
             looks: 0,
             last_revision: Revision::default(),
+            whole_until: 0,
+            #[cfg(feature = "edge")]
+            is_merged: !self.origin.role.is_whole(),
             stopped_at: None,
             traffic,
         };

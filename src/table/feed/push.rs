@@ -162,7 +162,7 @@ impl<S: Snapshot> View<S> {
         let parcels = &parcels[..count];
         let (Some(first), Some(last)) = (parcels.first(), parcels.last()) else { return Ok(()) };
         // Even writes that logged nothing need a position that a restore can fall short of.
-        self.clock.change += 1;
+        self.next_change();
         let run = Run { first: first.number, position: self.position(), exceptions };
         push.verdicts.extend(parcels.iter().map(|parcel| run.verdict(parcel.number)));
         self.save_verdict(&last.stream, last.number, &run, self.keep_until(account));

@@ -138,7 +138,7 @@ impl<S: Snapshot> View<S> {
             .map(|cells| Some(&cells[..]).filter(|it| !it.is_empty()));
         let parts = [Some(&written[..]), removed, versions, change.before.as_deref()];
         let record = LogRecord::encode(change.kind, key, header, change.header.marker, parts);
-        self.clock.change += 1;
+        self.next_change();
         self.data.put(&Kind::Log.numbered(table.lineage, self.clock.change), &record);
         if table.feed_start.is_some() {
             self.data.put(&index_key(table, key, self.clock.change), &[]);

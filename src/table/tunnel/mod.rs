@@ -64,6 +64,11 @@ enum Progress {
     Changes(u64),
 }
 
+#[cfg(feature = "edge")]
+pub(super) fn later_checkpoint(left: &[u8], right: &[u8]) -> Result<Vec<u8>> {
+    Ok(serialize(&deserialize::<Progress>(left, "a checkpoint")?.max(deserialize(right, "a checkpoint")?)))
+}
+
 #[derive(Serialize, Deserialize)]
 struct Position {
     tunnel: Id,

@@ -125,7 +125,9 @@ impl<S: Snapshot> View<S> {
 
     /// Gives whether the dictionary grew.
     fn learn_columns(&mut self, table: &Table, writes: &[Cell<'_>]) -> bool {
-        let has_news = writes.len() <= MOST_LEARNT_AT_ONCE
+        // A shard spells names out, so that its rows mean the same in any other.
+        let has_news = self.origin.role.is_whole()
+            && writes.len() <= MOST_LEARNT_AT_ONCE
             && writes.iter().any(|cell| table.dictionary.would_learn(cell.column));
         if has_news {
             self.edit_table(table.id, &mut |table| {

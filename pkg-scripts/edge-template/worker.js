@@ -1,0 +1,1 @@
+export { TabletideShard, default } from "tabletide/edge";

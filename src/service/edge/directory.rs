@@ -1,0 +1,330 @@
+//! The one object that knows the shards. Routers keep its map, so no ordinary request comes here.
+//!
+//! It writes down what it is about to do, and every step can be taken again. So after a kill it
+//! finishes what it had begun.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::letters::{Ask, Copied, Envelope, Letter, Map, Member, Pairs, answer, fan_out, object_name, pair};
+use super::router::Gatherer;
+use super::store::{load_state, push_state};
+use super::{Disk, Site, Slots};
+use crate::auth::{AccountKey, shared_key_lite};
+use crate::kv::Entries;
+use crate::model::json::from_json;
+use crate::model::runtime::boxed;
+use crate::model::value::Owned;
+use crate::model::{Result, parse};
+use crate::sync::wire::{self, Answer, Call, Calls};
+use crate::table::shard::{SLOTS, Slot};
+use crate::table::view::Clock;
+use crate::{bail, error};
+
+const RETRY_MILLIS: i64 = 2000;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Move {
+    from: u32,
+    to: u32,
+    slots: Slots,
+    /// From here on nobody serves the slots, so nothing may come before finishing it.
+    is_due: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Record {
+    map: Map,
+    last_id: u32,
+    is_founded: bool,
+    /// The settings' tables, as they were last declared.
+    declared: String,
+    definition: Option<Envelope>,
+    moving: Option<Move>,
+    /// A giver that is yet to be told to forget.
+    giver: Option<u32>,
+}
+
+pub struct Directory {
+    site: Site,
+    disk: Rc<dyn Disk>,
+    record: RefCell<Record>,
+    /// For changing the map.
+    turn: Mutex<()>,
+    mover: Mutex<()>,
+    copied: RefCell<Option<Copied>>,
+    gatherer: Mutex<Option<Rc<Gatherer>>>,
+    has_declared: Cell<bool>,
+}
+
+impl Directory {
+    pub fn open(site: Site, disk: Rc<dyn Disk>) -> Result<Rc<Self>> {
+        let (record, (turn, mover, copied, gatherer, has_declared)) =
+            (RefCell::new(load_state(&*disk)?), Default::default());
+        Ok(Rc::new(Self { site, disk, record, turn, mover, copied, gatherer, has_declared }))
+    }
+
+    fn map(&self) -> Map {
+        self.record.borrow().map.clone()
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Record)) -> Result<()> {
+        let (mut record, mut writes) = (self.record.borrow().clone(), Entries::default());
+        edit(&mut record);
+        push_state(&mut writes, &record);
+        if record.definition.is_some() || record.moving.is_some() || record.giver.is_some() {
+            self.disk.wake_at(self.site.runtime.now() + RETRY_MILLIS);
+        }
+        self.disk.write(&writes).map(|()| drop(self.record.replace(record)))
+    }
+
+    async fn ask<T: serde::de::DeserializeOwned>(&self, id: u32, ask: Ask) -> Result<T> {
+        self.site.ask(&object_name(id), None, ask).await
+    }
+
+    pub async fn receive(self: &Rc<Self>, letter: &[u8]) -> Vec<u8> {
+        let outcome = async {
+            let Letter { ask, stamp, .. } = self.site.read_letter(letter)?;
+            boxed(self.prepare()).await?;
+            Ok(match ask {
+                Ask::Map => answer(Ok(self.map())),
+                Ask::Define { request, .. } => {
+                    answer(boxed(self.define(request)).await.map(|response| (response, self.map())))
+                }
+                Ask::Serve(request) => answer(boxed(self.serve(request)).await),
+                // A shard that has asked twice has been split meanwhile.
+                Ask::Split(slot)
+                    if stamp.is_some_and(|stamp| {
+                        stamp.slots != self.map().stamp(self.map().owner(slot)).slots
+                    }) =>
+                {
+                    answer(Ok(()))
+                }
+                Ask::Split(slot) => answer(boxed(self.reshape(slot, false)).await),
+                Ask::Merge(slot) => answer(boxed(self.reshape(slot, true)).await),
+                _ => bail!(InvalidArgument, "that is for a shard"),
+            })
+        };
+        outcome.await.unwrap_or_else(|error| answer::<()>(Err(error)))
+    }
+
+    /// Does what is left over.
+    pub async fn tend(&self) -> Result<()> {
+        self.change(|_| {})?;
+        self.prepare().await?;
+        let _mover = self.mover.lock().await;
+        self.finish_move().await
+    }
+
+    /// Leaves every slot with a shard that serves it, under the same schema.
+    async fn prepare(&self) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        self.settle().await?;
+        let Some(tables) = self.site.settings.tables.as_ref().filter(|_| !self.has_declared.get()) else {
+            return Ok(());
+        };
+        let declared = tables.to_string();
+        if declared != self.record.borrow().declared {
+            let request = Owned::array([Owned::text("declare"), from_json(tables)]).0;
+            let calls = vec![Call { request: parse::command(&request).map(|_| request)?, ..Call::default() }];
+            let (method, url) = (
+                "POST".to_owned(),
+                format!("http://directory/{}{}", self.site.settings.account, wire::Route::Call.path()),
+            );
+            let request = Envelope {
+                method,
+                url,
+                body: wire::encode(&Calls { calls, ..Calls::default() }).into(),
+                ..Envelope::default()
+            };
+            self.change(|record| record.definition = Some(request))?;
+            self.broadcast()
+                .await?
+                .read::<Vec<Result<Answer>>>()?
+                .into_iter()
+                .try_for_each(|answer| answer.map(drop))?;
+            self.change(|record| record.declared = declared)?;
+        }
+        self.has_declared.set(true);
+        Ok(())
+    }
+
+    async fn settle(&self) -> Result<()> {
+        let Record { is_founded, definition, moving, .. } = self.record.borrow().clone();
+        if !is_founded {
+            self.found().await?;
+        }
+        if definition.is_some() {
+            self.broadcast().await?;
+        }
+        match moving.filter(|moving| moving.is_due) {
+            Some(moving) => self.hand_over(&moving).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn found(&self) -> Result<()> {
+        if self.map().members.is_empty() {
+            let count = u32::from(self.site.settings.shards.unwrap_or(1).clamp(1, SLOTS));
+            let edge = |at: u32| (at * u32::from(SLOTS) / count) as Slot;
+            let members = (0..count).map(|id| Member { id, slots: edge(id)..edge(id + 1) }).collect();
+            self.change(|record| {
+                (record.map.members, record.map.epoch, record.last_id) =
+                    (members, self.site.runtime.random(), count - 1)
+            })?;
+        }
+        let map = self.map();
+        let (key, clock) = Clock { epoch: map.epoch, ..Clock::default() }.entry();
+        let adopt = |member: &Member| {
+            self.ask::<()>(
+                member.id,
+                Ask::Adopt { slots: member.slots.clone(), shared: vec![pair(&key, Some(&clock))], schema: 0 },
+            )
+        };
+        fan_out(map.members.iter().map(adopt)).await?;
+        self.change(|record| record.is_founded = true)
+    }
+
+    async fn define(&self, request: Envelope) -> Result<Envelope> {
+        let _turn = self.turn.lock().await;
+        self.settle().await?;
+        self.change(|record| record.definition = Some(request))?;
+        self.broadcast().await
+    }
+
+    /// Has every shard run the pending definition. They have the same schema, and so give the same answer.
+    async fn broadcast(&self) -> Result<Envelope> {
+        let (map, request) =
+            (self.map(), self.signed(self.record.borrow().definition.clone().unwrap_or_default())?);
+        let clocks: Vec<Clock> =
+            fan_out(map.members.iter().map(|member| self.ask(member.id, Ask::Clock))).await?;
+        let (floor, schema) = (clocks.into_iter().fold(Clock::default(), Clock::later), map.schema + 1);
+        let define =
+            |member: &Member| self.ask(member.id, Ask::Define { request: request.clone(), schema, floor });
+        let mut answers: Vec<(Envelope, Pairs)> = fan_out(map.members.iter().map(define)).await?;
+        let has_failed = |response: &Envelope| {
+            let calls = response.read::<Vec<Result<Answer>>>().unwrap_or_default();
+            response.status >= 500
+                || calls.iter().any(|call| call.as_ref().is_err_and(|error| !crate::table::is_verdict(error)))
+        };
+        if answers.iter().any(|answer| has_failed(&answer.0)) {
+            bail!(
+                StorageUnavailable,
+                "a shard could not take the change of schema, which will be tried again"
+            );
+        }
+        let (response, shared) = answers.swap_remove(0);
+        self.change(|record| {
+            (record.map.schema, record.map.shared, record.definition) = (schema, shared, None)
+        })
+        .map(|()| response)
+    }
+
+    /// The router has authorized it, and its own token might expire before the last shard has it.
+    fn signed(&self, mut request: Envelope) -> Result<Envelope> {
+        let (settings, path) = (&self.site.settings, request.open()?.0.uri.path().to_owned());
+        let component = form_urlencoded::parse(request.url.split_once('?').unwrap_or_default().1.as_bytes())
+            .find(|it| it.0 == "comp");
+        let resource = component.map_or(path.clone(), |(_, value)| format!("{path}?comp={value}"));
+        let date =
+            httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_millis(self.site.runtime.now() as u64));
+        let key = AccountKey::parse(settings.keys.first().map_or("", |key| key))?;
+        request.headers.retain(|header| !["authorization", "x-ms-date"].contains(&&*header.0));
+        request
+            .headers
+            .push(("authorization".into(), shared_key_lite(&settings.account, &key, &date, &resource)));
+        request.headers.push(("x-ms-date".into(), date));
+        Ok(request)
+    }
+
+    /// For calls that come back to a snapshot.
+    async fn serve(&self, request: Envelope) -> Result<Envelope> {
+        let mut gatherer = self.gatherer.lock().await;
+        let map = Rc::new(self.map());
+        let gatherer = match &*gatherer {
+            Some(known) => known.clone(),
+            None => {
+                gatherer.insert(Gatherer::new(self.site.clone(), map.clone(), None).await?.into()).clone()
+            }
+        };
+        gatherer.serve_lasting(map, request).await
+    }
+
+    /// Splits the shard that has `slot` in two, or merges the next one into it.
+    async fn reshape(&self, slot: Slot, is_merge: bool) -> Result<()> {
+        let _mover = self.mover.lock().await;
+        self.finish_move().await?;
+        let (map, new_id) = (self.map(), self.record.borrow().last_id + 1);
+        let (own, next) = (&map.members[map.owner(slot)], map.members.get(map.owner(slot) + 1));
+        let (from, to, slots) = match next {
+            Some(next) if is_merge => (next.id, own.id, next.slots.clone()),
+            None if is_merge => bail!(InvalidArgument, "the last shard has none after it to merge with"),
+            _ if own.slots.len() < 2 => bail!(InvalidArgument, "the shard has one slot only"),
+            _ => (own.id, new_id, own.slots.start.midpoint(own.slots.end)..own.slots.end),
+        };
+        self.change(|record| {
+            (record.moving, record.last_id) = (Some(Move { from, to, slots, is_due: false }), new_id.max(to))
+        })?;
+        self.finish_move().await
+    }
+
+    async fn finish_move(&self) -> Result<()> {
+        let moving = self.record.borrow().moving.clone();
+        if let Some(moving) = moving {
+            if !moving.is_due {
+                self.ask::<()>(moving.from, Ask::Offer(moving.slots.clone())).await?;
+                self.copy(&moving).await?;
+            }
+            let _turn = self.turn.lock().await;
+            self.settle().await?;
+            self.change(|record| record.moving.iter_mut().for_each(|moving| moving.is_due = true))?;
+            self.settle().await?;
+        }
+        let giver = self.record.borrow().giver;
+        let Some(giver) = giver else { return Ok(()) };
+        self.ask::<()>(giver, Ask::Forget).await?;
+        self.change(|record| record.giver = None)
+    }
+
+    /// Until the giver has nothing more just now. After a kill it starts again, which does no harm.
+    async fn copy(&self, moving: &Move) -> Result<()> {
+        loop {
+            let from = self.copied.borrow().clone().unwrap_or(Copied::UpTo(Default::default()));
+            let (entries, next, is_all): (Pairs, Copied, bool) =
+                self.ask(moving.from, Ask::Copy(from)).await?;
+            self.ask::<()>(moving.to, Ask::Load { slots: moving.slots.clone(), entries }).await?;
+            self.copied.replace(Some(next));
+            if is_all {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn hand_over(&self, moving: &Move) -> Result<()> {
+        let shared: Pairs = self.ask(moving.from, Ask::Release(moving.slots.clone())).await?;
+        // The copy by key was whole before the move fell due.
+        self.copied.borrow_mut().get_or_insert(Copied::Logged(0));
+        self.copy(moving).await?;
+        let (slots, schema) = (moving.slots.clone(), self.record.borrow().map.schema);
+        self.ask::<()>(moving.to, Ask::Adopt { slots: slots.clone(), shared, schema }).await?;
+        self.copied.take();
+        let mut members = self.map().members;
+        let giver = members
+            .iter()
+            .position(|member| member.id == moving.from)
+            .ok_or_else(|| error!(Corrupt, "the map lacks a shard"))?;
+        members[giver].slots.end = slots.start;
+        match members.iter_mut().find(|member| member.id == moving.to) {
+            Some(taker) => taker.slots.end = slots.end,
+            None => members.insert(giver + 1, Member { id: moving.to, slots }),
+        }
+        members.retain(|member| !member.slots.is_empty());
+        self.change(|record| {
+            (record.map.members, record.moving, record.giver) = (members, None, Some(moving.from))
+        })
+    }
+}

@@ -1,0 +1,236 @@
+//! Takes a request from outside to the shards. It keeps nothing but the directory's map.
+
+mod calls;
+mod exchange;
+mod scatter;
+mod wait;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::letters::{Ask, Envelope, Map, fan_out, moved};
+use super::place::{Detour, Place};
+use super::{DIRECTORY, Site};
+use crate::model::runtime::{Task, boxed};
+use crate::model::{Code, Result};
+use crate::service::{Admitted, Front, Route, Service, TEXT, Visit, respond};
+use crate::sync::wire;
+use crate::table::Engine;
+use crate::table::catalog::Catalog;
+use crate::table::shard::{SLOTS, Slot};
+use crate::table::view::Shard;
+use crate::{bail, error};
+
+/// Shards check every request against the schema, so this bounds only how late a CORS rule holds.
+const MAP_MILLIS: i64 = 10_000;
+/// How long a request waits for a move or a change of schema.
+const PATIENCE_MILLIS: f64 = 10_000.0;
+pub const SHARDS_PATH: &str = "/$tabletide/shards";
+
+/// The map with its catalog, and when it was fetched.
+#[derive(Clone)]
+struct Known(Rc<Map>, Option<Rc<Catalog>>, i64);
+
+#[derive(Default)]
+pub struct Router {
+    known: RefCell<Option<Known>>,
+}
+
+/// The service on a merged snapshot. A Worker's requests can share nothing that waits, so each has its own.
+pub struct Gatherer {
+    site: Site,
+    map: Rc<Map>,
+    cluster: Cluster,
+    service: Rc<Service<Cluster>>,
+}
+
+impl Gatherer {
+    pub async fn new(site: Site, map: Rc<Map>, catalog: Option<Rc<Catalog>>) -> Result<Self> {
+        let cluster = Cluster::new(site.clone(), map.clone());
+        let engine = Engine::new(cluster.clone(), site.table_clock());
+        engine.assume(match catalog {
+            Some(catalog) => catalog,
+            None => Shard::load(&cluster.outline(), Rc::default()).await?.catalog,
+        });
+        let service = Service::new(engine, site.front()?, site.runtime.clone(), site.options());
+        Ok(Self { site, map, cluster, service })
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, at: usize, ask: Ask) -> Result<T> {
+        self.site.ask_member(&self.map, at, ask).await
+    }
+
+    /// A client stays with one shard, which spreads such requests and keeps their receipts together.
+    fn any_slot(&self, request: &Admitted) -> Slot {
+        (request.credential.client % u64::from(SLOTS)) as Slot
+    }
+
+    /// What the merged snapshot answered counts only if the map held.
+    fn unless_stale<T>(&self, outcome: Result<T>) -> Result<T> {
+        if self.cluster.0.is_stale.take() { Err(moved()) } else { outcome }
+    }
+
+    async fn define(&self, router: &Router, request: Envelope) -> Result<Envelope> {
+        let (response, map) = self
+            .site
+            .ask(DIRECTORY, None, Ask::Define { request, schema: 0, floor: Default::default() })
+            .await?;
+        router.known.replace(Some(Known(Rc::new(map), None, self.site.runtime.now())));
+        Ok(response)
+    }
+
+    async fn speak_azure(
+        &self,
+        router: &Router,
+        admitted: Admitted,
+        request: &Envelope,
+    ) -> Result<Response<Bytes>> {
+        let (detour, any) =
+            (Rc::new(Detour { map: self.map.clone(), taken: RefCell::default() }), self.any_slot(&admitted));
+        self.service.detour.replace(Some(detour.clone()));
+        let response = self.unless_stale(Ok(self
+            .service
+            .handle(admitted, request.body.clone(), boxed(std::future::pending()))
+            .await))?;
+        let answer = match detour.taken.take() {
+            None if self.cluster.0.snapshots.get() > 0 => return Ok(response),
+            Some(Place::Definition) => self.define(router, request.clone()).await,
+            Some(Place::At(slot)) => self.ask(self.map.owner(slot), Ask::Serve(request.clone())).await,
+            // It went by the map's catalog alone, which only a shard can vouch for.
+            _ => self.ask(self.map.owner(any), Ask::Serve(request.clone())).await,
+        };
+        answer.map(Envelope::into_response)
+    }
+
+    /// Lists the shards, after splitting or merging the one that the query names by a slot.
+    async fn manage(&self, admitted: &Admitted) -> Result<Response<Bytes>> {
+        let (grant, query) =
+            (self.service.grant(&admitted.credential)?, admitted.head.uri.query().unwrap_or_default());
+        grant.check_account("s", if admitted.head.method == Method::GET { "r" } else { "w" })?;
+        for (name, slot) in
+            form_urlencoded::parse(query.as_bytes()).filter(|_| admitted.head.method == Method::POST)
+        {
+            let slot = || {
+                slot.parse()
+                    .ok()
+                    .filter(|slot| *slot < SLOTS)
+                    .ok_or_else(|| error!(InvalidArgument, "a slot is a number below {SLOTS}"))
+            };
+            match &*name {
+                "split" => self.site.ask::<()>(DIRECTORY, None, Ask::Split(slot()?)).await?,
+                "merge" => self.site.ask(DIRECTORY, None, Ask::Merge(slot()?)).await?,
+                _ => {}
+            }
+        }
+        let map: Map = self.site.ask(DIRECTORY, None, Ask::Map).await?;
+        let sizes: Vec<u64> = fan_out(map.members.iter().map(|member| async {
+            self.site.ask(&super::letters::object_name(member.id), None, Ask::Size).await
+        }))
+        .await?;
+        let shards = map.members.iter().zip(sizes).map(
+            |(it, bytes)| json!({ "firstSlot": it.slots.start, "slots": it.slots.len(), "bytes": bytes }),
+        );
+        Ok(respond(StatusCode::OK, "application/json", shards.collect::<serde_json::Value>().to_string()))
+    }
+}
+
+impl Router {
+    async fn gatherer(&self, site: &Site, oldest: i64) -> Result<Gatherer> {
+        let known = self.known.borrow().clone().filter(|known| known.2 >= oldest);
+        let Known(map, catalog, fetched) = match known {
+            Some(known) => known,
+            None => Known(Rc::new(site.ask(DIRECTORY, None, Ask::Map).await?), None, site.runtime.now()),
+        };
+        let gatherer = Gatherer::new(site.clone(), map.clone(), catalog).await?;
+        self.known.replace(Some(Known(map, Some(gatherer.service.engine.known_catalog()), fetched)));
+        Ok(gatherer)
+    }
+
+    /// `body` is awaited only for a request that has been admitted.
+    pub async fn handle(&self, site: Site, mut request: Envelope, body: Task<'_, Result<Bytes>>) -> Envelope {
+        let (runtime, started) = (site.runtime.clone(), site.runtime.uptime());
+        let (front, (head, peer)) = match site.front().and_then(|front| Ok((front, request.open()?))) {
+            Ok(opened) => opened,
+            Err(error) => {
+                return Envelope::of(respond(StatusCode::BAD_REQUEST, TEXT, wire::refusal_text(&error)));
+            }
+        };
+        let route = if head.uri.path().ends_with(SHARDS_PATH) && head.method != Method::OPTIONS {
+            Route::Metrics
+        } else {
+            front.route(&head)
+        };
+        let (visit, mut body, mut front) = (Visit::new(&head, route, peer), Some(body), front);
+        let (mut oldest, mut pause) = (runtime.now() - MAP_MILLIS, 0.0);
+        let outcome = loop {
+            let attempt = async {
+                let gatherer = self.gatherer(&site, oldest).await?;
+                front = gatherer.service.front.clone();
+                self.attempt(&gatherer, (route, &mut request), &mut body).await
+            };
+            match attempt.await {
+                Err(error) if error.code() == Code::Moved && runtime.uptime() - started < PATIENCE_MILLIS => {
+                    runtime.sleep(pause).await
+                }
+                Err(error) if error.code() == Code::Moved => {
+                    break Err(error!(StorageUnavailable, "{error}"));
+                }
+                outcome => break outcome,
+            }
+            (oldest, pause) = (i64::MAX, (2.0 * pause).clamp(5.0, 500.0));
+        };
+        let mut response = outcome.unwrap_or_else(|error| front.refuse(route, &error, runtime.now()));
+        front.conclude(&visit, &mut response, (runtime.now(), 0.0));
+        Envelope::of(response)
+    }
+
+    async fn attempt(
+        &self,
+        gatherer: &Gatherer,
+        (route, request): (Route, &mut Envelope),
+        body: &mut Option<Task<'_, Result<Bytes>>>,
+    ) -> Result<Response<Bytes>> {
+        let front: &Front = &gatherer.service.front;
+        let admitted = match route {
+            Route::Preflight => return Ok(front.preflight(&request.open()?.0)),
+            Route::Health => return Ok(respond(StatusCode::OK, TEXT, "ok\n")),
+            _ => request.admit(front, gatherer.site.runtime.now()),
+        };
+        if admitted.is_err()
+            && request
+                .open()
+                .is_ok_and(|(head, peer)| front.is_signed(&head, peer, gatherer.site.runtime.now()))
+        {
+            // Its policy may be newer than the map.
+            gatherer.ask::<u64>(0, Ask::Size).await?;
+        }
+        let admitted = admitted?;
+        if let Some(body) = body.take() {
+            request.body = body.await?;
+            request.headers.retain(|header| header.0 != "content-encoding");
+        }
+        let native = |body| respond(StatusCode::OK, "application/octet-stream", body);
+        match route {
+            Route::Native(wire::Route::Call) => {
+                boxed(gatherer.run_calls(self, &admitted, request)).await.map(native)
+            }
+            Route::Native(wire::Route::Sync) => {
+                boxed(gatherer.exchange(&admitted, &request.body)).await.map(native)
+            }
+            Route::Native(wire::Route::Wait) => boxed(gatherer.wait(&admitted, request)).await.map(native),
+            Route::Metrics if admitted.head.uri.path().ends_with(SHARDS_PATH) => {
+                boxed(gatherer.manage(&admitted)).await
+            }
+            Route::Metrics => {
+                bail!(InvalidArgument, "the edge has no metrics of its own; Cloudflare keeps them")
+            }
+            _ => boxed(gatherer.speak_azure(self, admitted, request)).await,
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Writes to several slots. Each slot takes its part once, by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Gatherer;
+use super::calls::Batch;
+use crate::model::command::{Action, Command, Condition, Operation, Write};
+use crate::model::exchange::{Parcel, Request};
+use crate::model::pack::{Packer, Writer, pack};
+use crate::model::value::{Owned, Value};
+use crate::model::{Code, Result, key, parse};
+use crate::service::edge::cluster::Scope;
+use crate::service::hashed;
+use crate::sql;
+use crate::sync::wire::{Answer, Call};
+use crate::table::catalog::Table;
+use crate::table::shard::Slot;
+use crate::{bail, error};
+
+const STATEMENT_ATTEMPTS: u64 = 64;
+
+/// The positions of the rows that each slot has.
+pub fn by_slot<'a>(table: &Table, rows: impl Iterator<Item = &'a Owned>) -> BTreeMap<Slot, Vec<usize>> {
+    let mut slots = BTreeMap::<_, Vec<_>>::new();
+    rows.enumerate().for_each(|(at, row)| {
+        slots.entry(table.slot_of_row(row.fields()).unwrap_or(0)).or_default().push(at)
+    });
+    slots
+}
+
+impl Gatherer {
+    pub(super) async fn scatter(
+        &self,
+        batch: &Batch<'_>,
+        command: Command,
+        call: Call,
+    ) -> Result<Result<Answer>> {
+        match command {
+            Command::Write(write) => self.put_many(batch, &write, call).await,
+            Command::WriteEach(writes) => self.write_each(batch, &writes, call).await,
+            Command::Sql(arguments) => self.change_rows(batch, &arguments, call.number).await,
+            _ => Ok(Err(error!(InvalidArgument, "the edge imports rows as CSV or JSON, but not an export"))),
+        }
+    }
+
+    /// What would make a slot refuse its part, as far as that does not depend on its rows.
+    pub(super) fn first_fault(
+        &self,
+        batch_caller: &crate::model::access::Caller,
+        table: &Table,
+        operations: &[&Operation],
+    ) -> Option<usize> {
+        let is_faulty = |operation: &&Operation| {
+            key::check_row(&table.key, &operation.row).is_err()
+                || !table.is_in_reach(batch_caller, operation.row.fields())
+        };
+        operations.iter().position(is_faulty)
+    }
+
+    async fn put_many(&self, batch: &Batch<'_>, write: &Write, call: Call) -> Result<Result<Answer>> {
+        let (table, caller) = (
+            self.service.engine.known_catalog().table(&write.table)?,
+            self.service.grant(&batch.admitted.credential)?.caller(),
+        );
+        let (slots, whole) =
+            (by_slot(&table, write.operations.iter().map(|it| &it.row)), Owned(call.request.clone()));
+        if self.first_fault(&caller, &table, &write.operations.iter().collect::<Vec<_>>()).is_some() {
+            // Any shard refuses it whole, in the same words as one server would.
+            let slot = slots.keys().next().copied().unwrap_or(0);
+            return self
+                .send(batch, vec![Call { slot, ..call }])
+                .await
+                .map(|mut answers| answers.swap_remove(0));
+        }
+        let part = |(&slot, rows): (&Slot, &Vec<usize>)| {
+            let rows = Owned::array(rows.iter().map(|&at| write.operations[at].row.clone()));
+            let request = Owned::array(
+                whole.items().enumerate().map(|(at, item)| if at == 2 { rows.clone() } else { item }),
+            )
+            .0;
+            Call { slot, request, ..call.clone() }
+        };
+        let (answers, mut results) =
+            (self.send(batch, slots.iter().map(part).collect()).await?, BTreeMap::new());
+        for (rows, answer) in slots.values().zip(answers) {
+            match answer {
+                Ok(answer) => {
+                    results.extend(rows.iter().zip(Owned::array_of_encoded(&answer.values).items()))
+                }
+                Err(error) => return Ok(Err(error.among(rows))),
+            }
+        }
+        Ok(Ok(Answer {
+            values: results.values().flat_map(|result| result.0.iter().copied()).collect(),
+            ..Answer::default()
+        }))
+    }
+
+    async fn write_each(
+        &self,
+        batch: &Batch<'_>,
+        writes: &[Result<Write>],
+        call: Call,
+    ) -> Result<Result<Answer>> {
+        let (catalog, operations) =
+            (self.service.engine.known_catalog(), Owned(call.request.clone()).items().nth(1));
+        let part = |((number, write), operation): ((u64, &Result<Write>), Owned)| {
+            let slot = write
+                .as_ref()
+                .ok()
+                .and_then(|write| catalog.find(&write.table)?.slot_of_row(write.operations[0].row.fields()));
+            let request = Owned::array([Owned::text("writeEach"), Owned::array([operation])]).0;
+            Call { number, slot: slot.unwrap_or(0), request, ..Call::default() }
+        };
+        let parts = (call.number.min(u64::MAX / 2)..)
+            .zip(writes)
+            .zip(operations.iter().flat_map(Owned::items))
+            .map(part)
+            .collect();
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
+        for answer in self.send(batch, parts).await? {
+            values.extend(answer.iter().flat_map(|answer| &answer.values));
+            errors.extend(
+                answer.map_or_else(|error| Some(pack(&error)), |answer| answer.extra?.items().next()),
+            );
+        }
+        Ok(Ok(Answer { values: values.into(), extra: Some(Owned::array(errors)), lead: None }))
+    }
+
+    /// The statement runs on a merged snapshot. Each slot then takes its writes if their rows are as
+    /// they were, and for those where they are not it runs again.
+    async fn change_rows(&self, batch: &Batch<'_>, arguments: &Owned, number: u64) -> Result<Result<Answer>> {
+        let (grant, stream) =
+            (self.service.grant(&batch.admitted.credential)?, batch.head.stream.unwrap_or_default());
+        // A stream of the statement's own, since parcels and calls are numbered apart.
+        let stream = hashed(&(u128::from_le_bytes(hashed(&stream)) ^ u128::from(number)).to_le_bytes());
+        let (mut done, mut count) = (BTreeSet::new(), 0);
+        for attempt in 0..STATEMENT_ATTEMPTS {
+            self.cluster.narrow(Scope::default());
+            let rehearsed = self
+                .service
+                .database
+                .statements
+                .rehearse(sql::Call::parse(arguments)?, &grant.caller())
+                .await;
+            let (table, operations) = match self.unless_stale(Ok(rehearsed))? {
+                Ok(rehearsed) => rehearsed,
+                Err(error) if crate::table::is_verdict(&error) => return Ok(Err(error)),
+                Err(error) => return Err(error),
+            };
+            let mut slots = by_slot(&table, operations.iter().map(|it| &it.0.row));
+            slots.retain(|slot, _| !done.contains(slot));
+            let part = |(&slot, rows): (&Slot, &Vec<usize>)| {
+                let mut steps = Packer::default();
+                steps.list(rows, |steps, &at| guarded(&operations[at]).pack(steps));
+                (
+                    slot,
+                    vec![Parcel {
+                        stream,
+                        number: attempt,
+                        stamp: self.site.runtime.random(),
+                        steps: steps.finish(),
+                        ..Parcel::default()
+                    }],
+                )
+            };
+            let request = Request { table: table.name.clone(), key: table.key.clone(), ..Request::default() };
+            let rights = crate::model::access::Rights { read: false, ..crate::model::access::Rights::ALL };
+            let verdicts =
+                self.push(&request, slots.iter().map(part).collect(), (&grant.caller(), rights)).await?;
+            for ((slot, rows), verdicts) in slots.iter().zip(verdicts.into_values()) {
+                match verdicts.into_iter().next().map(|verdict| verdict.result) {
+                    Some(Ok(_)) => (count, _) = (count + rows.len(), done.insert(*slot)),
+                    Some(Err(error)) if error.code() != Code::ConditionFailed => {
+                        return Ok(Err(error.among(rows)));
+                    }
+                    _ => {}
+                }
+            }
+            if slots.keys().all(|slot| done.contains(slot)) {
+                return Ok(Ok(Answer {
+                    extra: Some(Value::integer(count as i64).into()),
+                    ..Answer::default()
+                }));
+            }
+            self.site.runtime.sleep((self.site.runtime.random() % (5 + 5 * attempt)) as f64).await;
+        }
+        bail!(
+            OutcomeUnknown,
+            "other writes kept changing the statement's rows, of which {count} were changed"
+        )
+    }
+}
+
+/// With the etag that its row had, if the operation was worked out from that.
+fn guarded((operation, etag): &(Operation, Option<String>)) -> Operation {
+    match (&operation.action, etag) {
+        (Action::Update(_) | Action::Delete, Some(etag)) => Operation {
+            condition: Some(Condition { etag: Some(etag.clone()), ..Condition::default() }.into()),
+            ..operation.clone()
+        },
+        _ => operation.clone(),
+    }
+}
+
+/// The operations among a parcel's steps, if all its steps are operations.
+pub fn operations_in(parcel: &Parcel) -> Option<Vec<Operation>> {
+    parcel.steps.items().map(|step| parse::operation(&step).ok()).collect()
+}

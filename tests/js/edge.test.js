@@ -1,0 +1,3 @@
+// The edge, in workerd.
+
+import "./edge/moves.js";
