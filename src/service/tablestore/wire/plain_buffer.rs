@@ -168,11 +168,9 @@ pub fn read_row(bytes: &[u8]) -> Result<Row<'_>> {
             if has(reader, tag::COLUMNS) { read_cells(reader, &mut checksums)? } else { Vec::new() };
         let is_deleted = has(reader, tag::DELETED);
         checksums.push(is_deleted.into());
-        (reader.0 == [tag::ROW_CHECKSUM, CRC.checksum(&checksums)]).then_some(Row {
-            key,
-            columns,
-            is_deleted,
-        })
+        // The Node SDK sends all of a buffer that it has made too large.
+        let padding = reader.0.strip_prefix(&[tag::ROW_CHECKSUM, CRC.checksum(&checksums)])?;
+        padding.iter().all(|&byte| byte == 0).then_some(Row { key, columns, is_deleted })
     };
     read().ok_or_else(malformed)
 }
@@ -299,6 +297,12 @@ mod tests {
                 assert!(read_row(&flipped).is_err(), "bit {bit} of byte {at}");
             }
         }
+    }
+
+    #[test]
+    fn only_zeros_may_follow_a_row() {
+        assert!(read_row(&[sample(), vec![0; 9]].concat()).is_ok());
+        assert!(read_row(&[sample(), vec![0, 1]].concat()).is_err());
     }
 
     #[test]
