@@ -76,7 +76,7 @@ fn check_cell<'a>(layout: &Layout, cell: &Cell<'a>) -> Result<&'a str> {
 }
 
 /// Puts the values that have no version into `plain`.
-fn edits(layout: &Layout, cells: &[Cell<'_>], plain: &mut Packer) -> Result<Update> {
+fn edits(layout: &Layout, cells: &[Cell<'_>], now: i64, plain: &mut Packer) -> Result<Update> {
     check(cells.len() <= MOST_COLUMNS, "One row's write has at most 1024 columns.")?;
     let mut update = Update { is_strict: true, ..Update::default() };
     for (at, cell) in cells.iter().enumerate() {
@@ -90,8 +90,12 @@ fn edits(layout: &Layout, cells: &[Cell<'_>], plain: &mut Packer) -> Result<Upda
         };
         match (cell.operation, cell.content, cell.version) {
             (None | Some(operation::DELETE_ONE), ..) if cells[at + 1..].iter().any(is_undone_by) => {}
-            (None, Content::Value(value), None) => plain.name(name).value(value),
-            (None, Content::Value(value), Some(version)) => {
+            // Only a value with a version of its own can follow the removal of its column.
+            (None, Content::Value(value), None) if !update.remove.iter().any(|removed| removed == name) => {
+                plain.name(name).value(value)
+            }
+            (None, Content::Value(value), version) => {
+                let version = version.unwrap_or(now);
                 update.cells.push(VersionedValue { column: name.to_owned(), version, value: value.into() })
             }
             (Some(operation::DELETE_ALL), Content::Nothing, None) => update.remove.push(name.to_owned()),
@@ -131,6 +135,7 @@ impl Change {
         kind: Kind,
         row: plain_buffer::Row<'_>,
         (expected, returning): (&wire::Condition, &Option<Returning>),
+        now: i64,
     ) -> Result<Self> {
         let (key, condition) =
             (layout.key_values(&row.key, kind != Kind::Delete)?, condition(layout, expected)?);
@@ -152,10 +157,10 @@ impl Change {
                 row.columns.iter().all(|cell| cell.operation.is_none()),
                 "A new row's columns can only be put.",
             )?;
-            Action::Overwrite(edits(layout, &row.columns, &mut packed)?.cells)
+            Action::Overwrite(edits(layout, &row.columns, now, &mut packed)?.cells)
         } else {
             set.open_object();
-            let update = edits(layout, &row.columns, &mut set)?;
+            let update = edits(layout, &row.columns, now, &mut set)?;
             set.close_object();
             Action::Update(Update { set: Some(set.finish()), ..update }.into())
         };
@@ -246,6 +251,7 @@ impl<S: Store> Call<'_, S> {
             kind,
             read_row(&request.row)?,
             (given(&request.condition, "condition")?, &request.returning),
+            self.now(),
         )?;
         let session =
             request.transaction.as_ref().map(|id| self.session(id, Some(&layout.table))).transpose()?;
@@ -258,7 +264,7 @@ impl<S: Store> Call<'_, S> {
         let mut checked = Vec::new();
         for each in &request.tables {
             let layout = Layout::of(self.table(&each.table)?);
-            checked.push((changes_of(&layout, &each.rows)?, layout));
+            checked.push((changes_of(&layout, &each.rows, self.now())?, layout));
         }
         let bytes: u64 = checked.iter().flat_map(|it| it.0.iter().flatten()).map(|change| change.bytes).sum();
         check(
@@ -323,7 +329,7 @@ impl<S: Store> Call<'_, S> {
 }
 
 /// Only a key of the wrong shape is one row's own fault.
-fn changes_of(layout: &Layout, rows: &[wire::RowChange]) -> Result<Vec<Result<Change>>> {
+fn changes_of(layout: &Layout, rows: &[wire::RowChange], now: i64) -> Result<Vec<Result<Change>>> {
     let mut changes = Vec::with_capacity(rows.len());
     for row in rows {
         let kind = choice(row.kind, 1, &[Kind::Put, Kind::Update, Kind::Delete], "type of operation")?;
@@ -332,6 +338,7 @@ fn changes_of(layout: &Layout, rows: &[wire::RowChange]) -> Result<Vec<Result<Ch
             kind,
             read_row(&row.row)?,
             (given(&row.condition, "condition")?, &row.returning),
+            now,
         ) {
             Err(error) if error.code() != Code::InvalidKey => return Err(error),
             change => changes.push(change),
