@@ -6,7 +6,7 @@ use super::Call;
 use super::fault::{check, fault, invalid};
 use super::layout::{Layout, note, note_of, noting};
 use super::rows::Shape;
-use super::wire::plain_buffer::{Cell, operation};
+use super::wire::plain_buffer::{Cell, Content, operation};
 use super::wire::tables::{
     Capacity, DescribedStream, GetIterator, GetRecords, ListStreams, Named, NewRow, Record, Records, Stream,
     StreamColumns, StreamDetails, StreamSpec, Streams,
@@ -16,6 +16,7 @@ use crate::model::Result;
 use crate::model::command::{Command, TunnelStep};
 use crate::model::reply::Reply;
 use crate::model::schema::{TableChange, TunnelMode, TunnelSpec};
+use crate::model::value::Value;
 use crate::table::catalog::Table;
 use crate::table::{Change, ChangeKind, Row, Sink, units};
 
@@ -56,6 +57,15 @@ pub fn change(table: &Table, spec: &StreamSpec, now: i64, change: &mut TableChan
         &StreamDetails { is_enabled, id, hours, enabled_at: Some(enabled_at), columns, old, new },
     ));
     Ok(())
+}
+
+/// A native value of another type is left out, since an error would stop every reader at its record for good.
+fn is_writable(cell: &Cell<'_>) -> bool {
+    use Value::*;
+    matches!(
+        cell.content,
+        Content::Nothing | Content::Value(Int32(_) | Int64(_) | Double(_) | Bool(_) | String(_) | Binary(_))
+    )
 }
 
 struct Reader<'a> {
@@ -114,10 +124,11 @@ impl Sink for Reader<'_> {
                 .removed_versions()
                 .map(|cell| removal(cell.column.name, operation::DELETE_ONE, Some(cell.version))),
         );
-        let mut input: Vec<_> = removed.filter(|_| is_update).chain(written).collect();
+        let mut input: Vec<_> = removed.filter(|_| is_update).chain(written).filter(is_writable).collect();
         input.sort_by_key(|cell| cell.name);
 
-        let old = change.before.as_ref().map(|row| self.shape.cells(row)).unwrap_or_default();
+        let mut old = change.before.as_ref().map(|row| self.shape.cells(row)).unwrap_or_default();
+        old.retain(is_writable);
         let is_kept = |cell: &&Cell<'_>| {
             let removes = |it: &Cell<'_>| {
                 it.name == cell.name
