@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use serde_json::{Map, Value as Json, json};
 
-use super::query::{Translator, direction, refuse_if, scalar, scalar_if_any, sort};
+use super::intervals::{Calendar, Intervals, Length};
+use super::query::{Translator, direction, scalar, scalar_if_any, sort};
 use super::schema::{DOUBLE, Index};
 use super::{field, integer};
 use crate::model::Result;
@@ -21,11 +22,13 @@ const ALL_GROUPS: i32 = 65_536;
 const DEEPEST: usize = 3;
 
 type Render<'a> = Box<dyn Fn(&Owned) -> Result<Bytes> + 'a>;
+type Parts = Vec<(String, Json)>;
 type Within = (Option<Aggregations>, Option<Aggregations>);
 
 /// The aggregations and group-bys of one level.
 pub struct Level<'a> {
     pub native: Json,
+    /// These take the results of the whole level.
     metrics: Vec<(Aggregation, Render<'a>)>,
     groupings: Vec<(Aggregation, Render<'a>)>,
 }
@@ -33,6 +36,22 @@ pub struct Level<'a> {
 /// A user's name could be `key` or `count`, which a group has of its own.
 fn slot(name: &str) -> String {
     format!(":{name}")
+}
+
+fn in_slot<'a>(name: &str, (native, render): (Json, Render<'a>)) -> (Parts, Render<'a>) {
+    let own = slot(name);
+    (vec![(own.clone(), native)], Box::new(move |results| render(&field(results, &own))))
+}
+
+/// Interpolates among values in order, each with how often it occurs.
+fn percentile(values: &[(f64, i64)], percent: f64) -> Option<f64> {
+    let rank = percent / 100.0 * (values.iter().map(|it| it.1).sum::<i64>() - 1) as f64;
+    let at = |rank: f64| {
+        let mut passed = 0;
+        values.iter().find(|(_, count)| (passed += count, passed as f64 > rank).1).map(|it| it.0)
+    };
+    let (low, high) = (at(rank.floor())?, at(rank.ceil())?);
+    Some(low + (high - low) * rank.fract())
 }
 
 fn number(value: Value<'_>) -> Option<f64> {
@@ -48,7 +67,7 @@ impl Level<'_> {
     pub fn render(&self, results: &Owned) -> Result<Within> {
         let render = |all: &[(Aggregation, Render<'_>)]| {
             let one = |(asked, render): &(Aggregation, Render<'_>)| {
-                Ok(Aggregation { body: render(&field(results, &slot(&asked.name)))?, ..asked.clone() })
+                Ok(Aggregation { body: render(results)?, ..asked.clone() })
             };
             Result::Ok(
                 Some(Aggregations { all: all.iter().map(one).collect::<Result<_>>()? })
@@ -64,30 +83,28 @@ pub struct Planner<'a> {
     pub index: &'a Index,
     pub queries: Translator,
     pub depth: usize,
+    pub empty_intervals: &'a std::cell::Cell<usize>,
 }
 
 impl<'a> Planner<'a> {
     pub fn level(self, (metrics, groupings): Within) -> Result<Level<'a>> {
         let [metrics, groupings] = [metrics, groupings].map(|it| it.unwrap_or_default().all);
-        check(
-            metrics.len().max(groupings.len()) <= 5,
-            "A level has at most 5 aggregations and 5 group-bys.",
-        )?;
         check(groupings.is_empty() || self.depth < DEEPEST, "Group-bys are nested at most 3 deep.")?;
         check(
             are_distinct(metrics.iter().chain(&groupings).map(|it| &it.name)),
             "Two aggregations or group-bys have the same name.",
         )?;
         let mut native = Map::new();
-        let mut plan =
-            |all: Vec<Aggregation>, translate: fn(Self, &Aggregation) -> Result<(Json, Render<'a>)>| {
-                let one = |asked: Aggregation| {
-                    translate(self, &asked)
-                        .map(|(json, render)| (native.insert(slot(&asked.name), json), (asked, render)).1)
-                };
-                all.into_iter().map(one).collect::<Result<Vec<_>>>()
-            };
-        let (metrics, groupings) = (plan(metrics, Self::metric)?, plan(groupings, Self::grouping)?);
+        let mut add = |asked: Aggregation, (parts, render): (Parts, Render<'a>)| {
+            native.extend(parts);
+            (asked, render)
+        };
+        let metrics = metrics.into_iter().map(|asked| self.filled_metric(&asked).map(|it| add(asked, it)));
+        let metrics = metrics.collect::<Result<_>>()?;
+        let groupings = groupings
+            .into_iter()
+            .map(|asked| self.grouping(&asked).map(|it| in_slot(&asked.name, it)).map(|it| add(asked, it)));
+        let groupings = groupings.collect::<Result<_>>()?;
         Ok(Level { native: native.into(), metrics, groupings })
     }
 
@@ -115,6 +132,52 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The native distinct count and percentiles take no `missing`, so the rows that lack a value are counted beside them.
+    fn filled_metric(self, asked: &Aggregation) -> Result<(Parts, Render<'a>)> {
+        let (mut parts, render) = in_slot(&asked.name, self.metric(asked)?);
+        let (name, missing, percents) = match asked.kind {
+            6 => decode(&asked.body).map(|it: Metric| (it.field, it.missing, None))?,
+            8 => decode(&asked.body).map(|it: Percentiles| (it.field, it.missing, Some(it.percents)))?,
+            _ => Default::default(),
+        };
+        let Some(missing) = missing else { return Ok((parts, render)) };
+        let [own, beside, spread] =
+            [slot(&asked.name), format!("?{}", asked.name), format!("*{}", asked.name)];
+        let filters = json!([
+            { "bool": { "mustNot": { "exists": { "field": name } } } },
+            { "term": { "field": name, "value": scalar(&missing)? } },
+        ]);
+        parts.push((beside.clone(), json!({ "groupByFilter": { "filters": filters } })));
+        let lacking_and_equal = move |results: &Owned| {
+            [0, 1].map(|at| {
+                field(results, &beside).items().nth(at).map_or(0, |it| integer(&field(&it, "count")))
+            })
+        };
+        let Some(percents) = percents else {
+            let render = move |results: &Owned| {
+                let [lacking, equal] = lacking_and_equal(results);
+                Ok(encode(&Whole {
+                    value: integer(&field(results, &own)) + i64::from(lacking > 0 && equal == 0),
+                }))
+            };
+            return Ok((parts, Box::new(render)));
+        };
+        parts.push((spread.clone(), json!({ "groupByField": { "field": name, "size": i32::MAX } })));
+        let (missing, typed) = (self.index.number_in(&name, &missing)?, self.typed(&name));
+        let render = move |results: &Owned| {
+            let counted = |group: Owned| {
+                Some((number(field(&group, "key").value())?, integer(&field(&group, "count"))))
+            };
+            let mut values: Vec<_> = field(results, &spread).items().filter_map(counted).collect();
+            values.push((missing, lacking_and_equal(results)[0]));
+            values.retain(|it| it.1 > 0);
+            values.sort_by(|left, right| left.0.total_cmp(&right.0));
+            let known = percents.iter().filter_map(|&percent| Some((percent, percentile(&values, percent)?)));
+            list(known.map(|(percent, value)| Ok(encode(&Percentile { percent, value: typed(value)? }))))
+        };
+        Ok((parts, Box::new(render)))
+    }
+
     fn metric(self, Aggregation { kind, body, .. }: &Aggregation) -> Result<(Json, Render<'a>)> {
         Ok(match *kind {
             1..=4 => {
@@ -130,9 +193,8 @@ impl<'a> Planner<'a> {
                 (json!({ name: { "field": field, "missing": scalar_if_any(&missing)? } }), Box::new(render))
             }
             5 | 6 => {
-                let (Metric { field, missing }, name) =
+                let (Metric { field, .. }, name) =
                     (decode(body)?, if *kind == 5 { "count" } else { "distinctCount" });
-                refuse_if(missing.is_some(), "missing in a distinct count")?;
                 (
                     json!({ name: { "field": field } }),
                     Box::new(|result| Ok(encode(&Whole { value: integer(result) }))),
@@ -144,8 +206,7 @@ impl<'a> Planner<'a> {
                 (native, Box::new(move |rows| list(rows.items().map(|row| self.top_row(&row)))))
             }
             8 => {
-                let Percentiles { field, percents, missing } = decode(body)?;
-                refuse_if(missing.is_some(), "missing in percentiles")?;
+                let Percentiles { field, percents, .. } = decode(body)?;
                 let (native, typed) =
                     (json!({ "percentiles": { "field": field, "percents": percents } }), self.typed(&field));
                 let render =
@@ -175,77 +236,82 @@ impl<'a> Planner<'a> {
         Ok(out.into())
     }
 
-    /// `one` makes a group's message of the group, its count and its own results, or leaves it out.
+    /// `one` makes a group's message of the group, its count and its own results.
     fn groups(
         self,
         (name, mut options): (&str, Json),
         within: Within,
-        one: impl Fn(&Owned, i64, Within) -> Result<Option<Bytes>> + 'a,
+        one: impl Fn(&Owned, i64, Within) -> Bytes + 'a,
     ) -> Result<(Json, Render<'a>)> {
         let level = Self { depth: self.depth + 1, ..self }.level(within)?;
         options["aggregations"] = level.native.clone();
         let render = move |groups: &Owned| {
-            list(groups.items().filter_map(|group| {
-                level
-                    .render(&group)
-                    .and_then(|within| one(&group, integer(&field(&group, "count")), within))
-                    .transpose()
-            }))
+            let render =
+                |group: Owned| Ok(one(&group, integer(&field(&group, "count")), level.render(&group)?));
+            list(groups.items().map(render))
+        };
+        Ok((json!({ name: options }), Box::new(render)))
+    }
+
+    /// Like [`Self::groups`], and `one` takes the start of an interval.
+    fn histogram(
+        self,
+        (name, mut options): (&str, Json),
+        within: Within,
+        intervals: Intervals,
+        one: impl Fn(f64, i64, Within) -> Result<Bytes> + 'a,
+    ) -> Result<(Json, Render<'a>)> {
+        let level = Self { depth: self.depth + 1, ..self }.level(within)?;
+        options["aggregations"] = level.native.clone();
+        let render = move |groups: &Owned| {
+            let keyed = groups.items().map(|it| (number(field(&it, "key").value()).unwrap_or_default(), it));
+            let render = |(start, group)| one(start, integer(&field(&group, "count")), level.render(&group)?);
+            list(intervals.complete(keyed.collect(), self.empty_intervals)?.into_iter().map(render))
         };
         Ok((json!({ name: options }), Box::new(render)))
     }
 
     fn grouping(self, asked: &Aggregation) -> Result<(Json, Render<'a>)> {
-        let (body, key) =
-            (&asked.body, |group: &Owned| number(field(group, "key").value()).unwrap_or_default());
         let in_range = |group: &Owned, count, (metrics, groupings)| {
             let end = |name, none| number(field(group, name).value()).unwrap_or(none);
-            Ok(Some(encode(&RangeGroup {
-                from: end("from", f64::NEG_INFINITY),
-                to: end("to", f64::INFINITY),
-                count,
-                metrics,
-                groupings,
-            })))
+            let (from, to) = (end("from", f64::NEG_INFINITY), end("to", f64::INFINITY));
+            encode(&RangeGroup { from, to, count, metrics, groupings })
         };
-        let (native, within) = source(asked)?;
+        let (body, (native, within)) = (&asked.body, source(asked)?);
         match asked.kind {
             1 => {
                 let text = self.key_text(&decode::<ByField>(body)?.field);
                 self.groups(native, within, move |group, count, (metrics, groupings)| {
-                    Ok(Some(encode(&KeyedGroup { key: text(group).into(), count, metrics, groupings })))
+                    encode(&KeyedGroup { key: text(group).into(), count, metrics, groupings })
                 })
             }
             2 | 4 => self.groups(native, within, in_range),
             3 => {
                 let options = json!({ "filters": self.queries.all(&decode::<ByFilter>(body)?.filters)? });
                 self.groups((native.0, options), within, |_, count, (metrics, groupings)| {
-                    Ok(Some(encode(&FilterGroup { count, metrics, groupings })))
+                    encode(&FilterGroup { count, metrics, groupings })
                 })
             }
             5 => {
-                let ByInterval { field, bounds, interval, .. } = decode(body)?;
-                let (typed, is_wanted) =
-                    (self.typed(&field), overlaps(&bounds, scalar(&interval)?.as_f64().unwrap_or_default())?);
-                self.groups(native, within, move |group, count, (metrics, groupings)| {
-                    Ok(Some(encode(&KeyedGroup { key: typed(key(group))?, count, metrics, groupings }))
-                        .filter(|_| is_wanted(key(group))))
+                let it: ByInterval = decode(body)?;
+                let (length, bounds) = (Length::of_numbers(&it)?, self.index.bounds(&it.field, it.bounds)?);
+                let (intervals, typed) =
+                    (Intervals { length, bounds, least: it.least, sort: it.sort }, self.typed(&it.field));
+                self.histogram(native, within, intervals, move |start, count, (metrics, groupings)| {
+                    Ok(encode(&KeyedGroup { key: typed(start)?, count, metrics, groupings }))
                 })
             }
             6 => {
-                let ByDate { field, bounds, interval, .. } = decode(body)?;
-                let is_wanted = overlaps(
-                    &bounds.map(|bounds| self.index.in_millis(&field, bounds)).transpose()?,
-                    interval.millis()? as f64,
-                )?;
-                self.groups(native, within, move |group, count, (metrics, groupings)| {
-                    Ok(Some(encode(&DatedGroup { millis: key(group) as i64, count, metrics, groupings }))
-                        .filter(|_| is_wanted(key(group))))
+                let it: ByDate = decode(body)?;
+                let (length, bounds) = (Calendar::of(&it)?.length, self.index.bounds(&it.field, it.bounds)?);
+                let intervals = Intervals { length, bounds, least: it.least, sort: it.sort };
+                self.histogram(native, within, intervals, |start, count, (metrics, groupings)| {
+                    Ok(encode(&DatedGroup { millis: start as i64, count, metrics, groupings }))
                 })
             }
             7 => self.groups(native, within, |group, count, (metrics, groupings)| {
                 let key = field(group, "key").value().as_str().unwrap_or_default().to_owned();
-                Ok(Some(encode(&GridGroup { cell: cell_of(&key), key, count, metrics, groupings })))
+                encode(&GridGroup { cell: cell_of(&key), key, count, metrics, groupings })
             }),
             _ => self.composite(decode(body)?),
         }
@@ -315,13 +381,14 @@ fn source(Aggregation { kind, body, .. }: &Aggregation) -> Result<((&'static str
     let ranges = |ranges: &[Interval]| {
         ranges.iter().map(|it| json!({ "from": it.from, "to": it.to })).collect::<Json>()
     };
+    let least = |least: Option<i64>| least.filter(|&count| count != 0);
     let size = |size: Option<i32>| {
         check(size <= Some(MOST_GROUPS), "A group-by gives at most 2000 groups.").map(|()| size)
     };
     Ok(match kind {
         1 => {
             let it: ByField = decode(body)?;
-            let options = json!({ "field": it.field, "size": size(it.size)?, "minCount": it.least, "sort": group_sort(&it.sort)? });
+            let options = json!({ "field": it.field, "size": size(it.size)?, "minCount": least(it.least), "sort": group_sort(&it.sort)? });
             (("groupByField", options), (it.metrics, it.groupings))
         }
         2 => decode(body).map(|it: ByRange| {
@@ -340,19 +407,14 @@ fn source(Aggregation { kind, body, .. }: &Aggregation) -> Result<((&'static str
             let it: ByInterval = decode(body)?;
             let (interval, offset, missing) =
                 (scalar(&it.interval)?, scalar_if_any(&it.offset)?, scalar_if_any(&it.missing)?);
-            let options = json!({ "field": it.field, "interval": interval, "offset": offset, "missing": missing, "minCount": it.least, "sort": group_sort(&it.sort)? });
+            let options = json!({ "field": it.field, "interval": interval, "offset": offset, "missing": missing, "minCount": least(it.least), "sort": group_sort(&it.sort)? });
             (("histogram", options), (it.metrics, it.groupings))
         }
         6 => {
             let it: ByDate = decode(body)?;
-            refuse_if(it.offset.is_some(), "a date histogram's offset")?;
-            let interval = match (it.interval.unit, it.interval.count) {
-                (unit @ 1..=4, 1) => ["year", "quarter", "month", "week"][unit as usize - 1].into(),
-                (1..=3, _) => return Err(unsupported("an interval of several months or years")),
-                _ => Json::from(it.interval.millis()?),
-            };
+            let Calendar { interval, zone, .. } = Calendar::of(&it)?;
             let (missing, sort) = (scalar_if_any(&it.missing)?, group_sort(&it.sort)?);
-            let options = json!({ "field": it.field, "interval": interval, "timeZone": it.zone, "missing": missing, "minCount": it.least, "sort": sort });
+            let options = json!({ "field": it.field, "interval": interval, "timeZone": zone, "missing": missing, "minCount": least(it.least), "sort": sort });
             (("dateHistogram", options), (it.metrics, it.groupings))
         }
         7 => {
@@ -384,28 +446,23 @@ fn group_sort(sort: &Option<GroupSort>) -> Result<Json> {
     Ok(Some(terms).filter(|terms| !terms.is_empty()).into())
 }
 
-/// Whether the interval that starts at a key reaches into the bounds.
-fn overlaps(bounds: &Option<Bounds>, length: f64) -> Result<impl Fn(f64) -> bool + use<>> {
-    let Bounds { min, max } = bounds.clone().unwrap_or_default();
-    let (min, max) = (scalar_if_any(&min)?.as_f64(), scalar_if_any(&max)?.as_f64());
-    Ok(move |start: f64| min.is_none_or(|min| min < start + length) && max.is_none_or(|max| start <= max))
-}
-
 fn cell_of(geohash: &str) -> Cell {
     let [(west, east), (south, north)] = crate::search::geohash_bounds(geohash);
     Cell { top_left: Point { lat: north, lon: west }, bottom_right: Point { lat: south, lon: east } }
 }
 
 impl Index {
-    fn in_millis(&self, name: &str, bounds: Bounds) -> Result<Bounds> {
-        let fields = &self.layout.table.search_index(Some(&self.name))?.spec.fields;
-        let formats = fields.iter().find(|field| field.name == name).map_or(&[][..], |field| &field.formats);
-        let millis = |bytes: Bytes| {
-            let (given, mut out) = (plain_buffer::read_value(&bytes)?, Vec::new());
-            let time = number(crate::search::as_date(formats, given))
-                .ok_or_else(|| invalid("A bound of the field range is not a date."))?;
-            write_value(Value::Double(time), &mut out).map(|()| Bytes::from(out))
-        };
-        Ok(Bounds { min: bounds.min.map(millis).transpose()?, max: bounds.max.map(millis).transpose()? })
+    /// A date is in milliseconds.
+    fn number_in(&self, name: &str, bytes: &Bytes) -> Result<f64> {
+        let field = self.spec()?.fields.iter().find(|field| field.name == name);
+        let formats = field.map_or(&[][..], |field| &field.formats);
+        number(crate::search::as_date(formats, plain_buffer::read_value(bytes)?))
+            .ok_or_else(|| invalid("The value is neither a number nor a date.").in_column(name))
+    }
+
+    fn bounds(&self, name: &str, bounds: Option<Bounds>) -> Result<[Option<f64>; 2]> {
+        let Bounds { min, max } = bounds.unwrap_or_default();
+        let [min, max] = [min, max].map(|end| end.map(|bytes| self.number_in(name, &bytes)).transpose());
+        Ok([min?, max?])
     }
 }

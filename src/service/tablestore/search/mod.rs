@@ -1,13 +1,18 @@
 //! Search, ComputeSplits and ParallelScan.
 
 mod aggregate;
+mod inner_hits;
+mod intervals;
 mod query;
 mod schema;
+
+use std::cell::Cell;
 
 use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
 use self::aggregate::Planner;
+use self::inner_hits::{Finder, Matcher};
 use self::query::Translator;
 use self::schema::Index;
 use super::Call;
@@ -23,6 +28,7 @@ use crate::kv::Store;
 use crate::model::command::{Command, SearchCall};
 use crate::model::json::from_json;
 use crate::model::reply::Reply;
+use crate::model::search::FieldKind;
 use crate::model::value::{Owned, Value};
 use crate::model::{Code, Result};
 use crate::service::calls::meter;
@@ -55,11 +61,20 @@ fn drop_nulls(json: &mut Json) {
     }
 }
 
+fn search_command(table: &str, call: SearchCall, mut options: Json) -> Command {
+    drop_nulls(&mut options);
+    Command::Search { table: table.to_owned(), call, options: Owned::array([from_json(&options)]) }
+}
+
 /// Takes each row into a buffer of its own.
 struct Hits<'a> {
     shape: Shape<'a>,
     rows: Vec<Bytes>,
+    /// The columns that inner hits come from, and an object of them for each row.
+    nested_columns: Vec<String>,
+    nested: Vec<Owned>,
     bytes: u64,
+    nested_bytes: usize,
     charge: Box<dyn FnMut(usize) -> Result<()>>,
 }
 
@@ -68,18 +83,24 @@ impl Sink for Hits<'_> {
         let mut out = Vec::new();
         self.bytes += row.map_or(Ok((false, 0)), |row| self.shape.write(row, &mut out))?.1;
         self.rows.push(out.into());
-        (self.charge)(self.bytes as usize)
+        let column = |name| {
+            let value = row?.newest(self.shape.layout.table.dictionary.column(String::as_bytes(name)))?;
+            Some((name, inner_hits::parsed(value.value())))
+        };
+        let nested = Owned::object(self.nested_columns.iter().filter_map(column));
+        self.nested_bytes += nested.0.len();
+        self.nested.push(nested);
+        (self.charge)(self.bytes as usize + self.nested_bytes)
     }
 
     fn reset(&mut self) {
-        (self.rows, self.bytes) = (Vec::new(), 0);
+        (self.rows, self.nested, self.bytes, self.nested_bytes) = Default::default();
     }
 }
 
 impl Index {
     fn columns(&self) -> Vec<String> {
-        let fields =
-            self.layout.table.search_index(Some(&self.name)).into_iter().flat_map(|index| &index.spec.fields);
+        let fields = self.spec().into_iter().flat_map(|spec| &spec.fields);
         fields.filter(|field| field.scope.is_none()).map(|field| field.path[0].clone()).collect()
     }
 
@@ -92,6 +113,27 @@ impl Index {
             _ => Some(Vec::new()),
         }
     }
+}
+
+fn highlight_options(asked: &Option<Highlight>) -> Option<Json> {
+    let fields = Some(&asked.as_ref()?.fields).filter(|fields| !fields.is_empty())?;
+    Some(json!({
+        "fields": fields.iter().map(|it| &it.field).collect::<Vec<_>>(),
+        "fragmentSize": fields.iter().filter_map(|it| it.size).max(),
+        "fragments": fields.iter().map(|it| it.fragments.unwrap_or(5).max(1)).max(),
+    }))
+}
+
+/// What a native answer says of its hits.
+fn scored(answer: &Owned, asked: &Option<Highlight>) -> Vec<Hit> {
+    let marked = field(answer, "highlights");
+    let mut marked = marked.items();
+    let hit = |score: Owned| Hit {
+        score: score.value().as_number(),
+        highlights: asked.as_ref().zip(marked.next()).and_then(|(asked, found)| highlights(asked, &found)),
+        ..Hit::default()
+    };
+    field(answer, "scores").items().map(hit).collect()
 }
 
 /// The native fragments are HTML with `<mark>`.
@@ -125,12 +167,7 @@ impl<S: Store> Call<'_, S> {
         sink: &mut dyn Sink,
     ) -> Result<Owned> {
         options["index"] = index.name[..].into();
-        drop_nulls(&mut options);
-        let command = Command::Search {
-            table: index.layout.table.name.clone(),
-            call,
-            options: Owned::array([from_json(&options)]),
-        };
+        let command = search_command(&index.layout.table.name, call, options);
         Ok(if let Reply::Packed(answer) = self.run(command, sink).await? {
             answer
         } else {
@@ -142,7 +179,10 @@ impl<S: Store> Call<'_, S> {
         Hits {
             shape: Shape::newest(&index.layout, select.as_deref()),
             rows: Vec::new(),
+            nested_columns: Vec::new(),
+            nested: Vec::new(),
             bytes: 0,
+            nested_bytes: 0,
             charge: Box::new(meter(&self.request.memory)),
         }
     }
@@ -174,40 +214,37 @@ impl<S: Store> Call<'_, S> {
         let sort =
             sorts.into_iter().flatten().find(|sort| !sort.sorters.is_empty()).cloned().unwrap_or_default();
         let (queries, select) = (self.translator(limit), index.selection(&request.columns));
-        let level = Planner { index: &index, queries, depth: 0 }.level((asked.metrics, asked.groupings))?;
-        let highlight = asked.highlight.filter(|highlight| !highlight.fields.is_empty());
+        let (spec, empty_intervals) = (index.spec()?, Cell::new(0));
+        let level = Planner { index: &index, queries, depth: 0, empty_intervals: &empty_intervals }
+            .level((asked.metrics, asked.groupings))?;
+        // An index with nested fields has no order of its own.
+        let is_unsorted =
+            sort.sorters.is_empty() && spec.fields.iter().any(|it| it.kind == FieldKind::Nested);
+        let (native, mut hits) = (queries.if_any(&asked.query)?, self.hits(&index, &select));
+        let inner = Finder { spec, queries, count: 0 }.among(&asked.query)?;
+        hits.nested_columns = inner.iter().map(|wanted| wanted.column().clone()).collect();
         let options = json!({
-            "query": queries.if_any(&asked.query)?,
-            "sort": query::sort(&sort)?,
+            "query": native,
+            "sort": if is_unsorted { "$score".into() } else { query::sort(&sort)? },
             "limit": limit,
             "offset": offset,
             "token": token.as_ref().map(|token| &token.position),
             "count": asked.wants_total,
             "collapse": asked.collapse.map(|field| field.name),
-            "select": select,
+            "select": select.as_ref().map(|shown| [&shown[..], &hits.nested_columns].concat()),
             "aggregations": level.native,
-            "highlight": highlight.as_ref().map(|Highlight { fields, .. }| json!({
-                "fields": fields.iter().map(|it| &it.field).collect::<Vec<_>>(),
-                "fragmentSize": fields.iter().filter_map(|it| it.size).max(),
-                "fragments": fields.iter().map(|it| it.fragments.unwrap_or(5)).max(),
-            })),
+            "highlight": highlight_options(&asked.highlight),
         });
-        let mut hits = self.hits(&index, &select);
         let answer = self.ask(&index, SearchCall::Search, options, &mut hits).await?;
-        let ((metrics, groupings), marked) =
-            (level.render(&field(&answer, "aggregations"))?, field(&answer, "highlights"));
-        let mut marked = marked.items();
-        let hit = |score: Owned| Hit {
-            score: score.value().as_number(),
-            highlights: highlight
-                .as_ref()
-                .zip(marked.next())
-                .and_then(|(asked, found)| highlights(asked, &found)),
-        };
+        let (metrics, groupings) = level.render(&field(&answer, "aggregations"))?;
+        let mut scored: Vec<_> = scored(&answer, &asked.highlight).into_iter().zip(hits.nested).collect();
+        let matcher = Matcher { spec, runtime: &self.service.engine.runtime, caller: &self.grant.caller() };
+        matcher.add_to(&mut scored, 0, &inner).await?;
+        let position = text(&field(&answer, "token")).filter(|_| !is_unsorted);
         Ok(Found {
             total: field(&answer, "total").value().as_integer().unwrap_or(-1),
-            hits: field(&answer, "scores").items().map(hit).collect(),
-            token: text(&field(&answer, "token")).map(|position| encode(&Token { position, sort })),
+            hits: scored.into_iter().map(|(hit, _)| hit).collect(),
+            token: position.map(|position| encode(&Token { position, sort })),
             metrics: metrics.as_ref().map(encode),
             groupings: groupings.as_ref().map(encode),
             consumed: Some(Capacity::of(units(hits.bytes).max(1), 0)),

@@ -9,10 +9,13 @@ use crate::service::tablestore::fault::{check, invalid, unsupported};
 use crate::service::tablestore::wire::plain_buffer::read_value;
 use crate::service::tablestore::wire::search::{
     Bool, DateDecay, Decay, FieldScore, Function, Functions, GeoBox, GeoDecay, GeoDistance, GeoPolygon,
-    Match, Nearest, Nested, NumberDecay, Queries, Query, RangeQuery, Sort, Sorter, Span, Terms, TextQuery,
+    Match, Nearest, Nested, NestedFilter, NumberDecay, Queries, Query, RangeQuery, Sort, Sorter, Span, Terms,
+    TextQuery,
 };
 use crate::service::tablestore::wire::tables::Named;
 use crate::service::tablestore::wire::{choice, decode};
+
+const MATCH_ALL: i32 = 11;
 
 pub fn scalar(bytes: &Bytes) -> Result<Json> {
     match read_value(bytes)? {
@@ -27,7 +30,7 @@ pub fn scalar_if_any(bytes: &Option<Bytes>) -> Result<Json> {
     bytes.as_ref().map_or(Ok(Json::Null), scalar)
 }
 
-pub fn refuse_if(is_given: bool, what: &str) -> Result<()> {
+fn refuse_if(is_given: bool, what: &str) -> Result<()> {
     if is_given { Err(unsupported(what)) } else { Ok(()) }
 }
 
@@ -79,7 +82,7 @@ impl Translator {
     fn query(self, Query { kind, body }: &Query) -> Result<Json> {
         check(self.depth < limits::NESTING, "The query is nested too deeply.")?;
         let inner = Self { depth: self.depth + 1, ..self };
-        Ok(match kind {
+        Ok(match *kind {
             1 => {
                 let Match { field, text, least: number, operator, weight, least_text } = decode(body)?;
                 let operator = pick(operator, 1, &["or", "and"], "operator")?;
@@ -97,6 +100,9 @@ impl Translator {
             }
             4 => {
                 let RangeQuery { field, from, to, includes_from, includes_to } = decode(body)?;
+                if from.is_none() && to.is_none() {
+                    return Ok(json!({ "exists": { "field": field } }));
+                }
                 let (low, high) = (if includes_from { "gte" } else { "gt" }, if includes_to { "lte" } else { "lt" });
                 json!({ "range": { "field": field, low: scalar_if_any(&from)?, high: scalar_if_any(&to)? } })
             }
@@ -107,7 +113,7 @@ impl Translator {
             6 => {
                 let Bool { must, must_not, filter, should, least: number, least_text, weight } = decode(body)?;
                 let only_should = must.is_empty() && filter.is_empty() && must_not.is_empty() && !should.is_empty();
-                let least = least(number, &least_text, should.len())?.unwrap_or(only_should.into());
+                let least = least(number, &least_text, should.len())?.unwrap_or(0).max(only_should.into());
                 let (must, should, must_not, mut filter) = (inner.all(&must)?, inner.all(&should)?, inner.all(&must_not)?, inner.all(&filter)?);
                 filter.as_array_mut().into_iter().for_each(|filter| filter.extend((!only_should).then(|| json!({ "matchAll": {} }))));
                 json!({ "bool": { "must": must, "should": should, "mustNot": must_not, "filter": filter, "minimumShouldMatch": least, "weight": weight } })
@@ -118,12 +124,11 @@ impl Translator {
                 json!({ "functionScore": { "query": inner.query(&query)?, "functions": [{ "fieldValue": { "field": field.name } }] } })
             }
             9 => {
-                let Nested { path, query, score_mode, weight, inner_hits } = decode(body)?;
-                refuse_if(inner_hits.is_some(), "inner hits")?;
+                let Nested { path, query, score_mode, weight, .. } = decode(body)?;
                 let mode = pick(score_mode, 1, &["none", "avg", "max", "sum", "min"], "score mode")?;
                 json!({ "nested": { "path": path, "query": inner.query(&query)?, "scoreMode": mode, "weight": weight } })
             }
-            11 => json!({ "matchAll": {} }),
+            MATCH_ALL => json!({ "matchAll": {} }),
             12 => decode(body).map(|it: GeoBox| json!({ "geoBox": { "field": it.field, "topLeft": it.top_left, "bottomRight": it.bottom_right } }))?,
             13 => decode(body).map(|it: GeoDistance| json!({ "geoDistance": { "field": it.field, "center": it.center, "meters": it.meters } }))?,
             14 => decode(body).map(|it: GeoPolygon| json!({ "geoPolygon": { "field": it.field, "points": it.points } }))?,
@@ -186,9 +191,15 @@ fn decay(Decay { field, curve, kind, body, decay }: &Decay) -> Result<Json> {
 /// With no sorters, by key.
 pub fn sort(sort: &Sort) -> Result<Json> {
     let mode = |mode| pick(mode, 0, &["min", "max", "avg"], "sort mode");
+    let check_filter = |filter: &Option<NestedFilter>| {
+        refuse_if(
+            filter.as_ref().is_some_and(|it| it.query.kind != MATCH_ALL),
+            "a sort's nested filter other than MatchAll",
+        )
+    };
     let term = |sorter: &Sorter| match sorter {
         Sorter { field: Some(it), .. } => {
-            refuse_if(it.nested_filter.is_some(), "a sort's nested filter")?;
+            check_filter(&it.nested_filter)?;
             let missing = it
                 .missing_field
                 .as_ref()
@@ -198,10 +209,8 @@ pub fn sort(sort: &Sort) -> Result<Json> {
             )
         }
         Sorter { distance: Some(it), .. } => {
-            refuse_if(
-                it.nested_filter.is_some() || it.points.len() != 1,
-                "a sort by distance with a nested filter, or from several points",
-            )?;
+            check_filter(&it.nested_filter)?;
+            refuse_if(it.points.len() != 1, "a sort by distance from several points")?;
             Ok(json!({ "field": it.field, "near": it.points[0], "order": direction(it.order)? }))
         }
         Sorter { score: Some(it), .. } => Ok(json!({ "field": "$score", "order": direction(it.order)? })),

@@ -8,7 +8,7 @@ use crate::kv::Store;
 use crate::model::command::SearchCall;
 use crate::model::json::from_json;
 use crate::model::schema::TableChange;
-use crate::model::search::{Field, FieldKind};
+use crate::model::search::{Field, FieldKind, SearchSpec};
 use crate::model::value::Owned;
 use crate::model::{Result, parse};
 use crate::service::tablestore::Call;
@@ -78,6 +78,14 @@ fn analyzer(field: &FieldSchema) -> Result<Json> {
     })
 }
 
+/// The Node SDK's own tests declare a name with a space after it, and use it without.
+fn trim_names(fields: &mut [FieldSchema]) {
+    for field in fields {
+        field.name = field.name.trim().to_owned();
+        trim_names(&mut field.fields);
+    }
+}
+
 /// At the top, arrays, objects and vectors are JSON in a string.
 fn declare(fields: &[FieldSchema], is_top: bool) -> Result<Json> {
     check(are_distinct(fields.iter().map(|field| &field.name)), "Two fields have the same name.")?;
@@ -141,6 +149,10 @@ pub struct Index {
 }
 
 impl Index {
+    pub fn spec(&self) -> Result<&SearchSpec> {
+        Ok(&self.layout.table.search_index(Some(&self.name))?.spec)
+    }
+
     /// That of the field with this dotted name.
     pub fn kind_of(&self, name: &str) -> Option<i32> {
         fn find(fields: &[FieldSchema], path: &str) -> Option<i32> {
@@ -193,7 +205,8 @@ impl<S: Store> Call<'_, S> {
             return Err(fault("OTSObjectAlreadyExist", "Requested search index already exists."));
         }
         check(table.settings.max_versions == 1, "A table with a search index keeps one version.")?;
-        let (schema, ttl) = (given(&request.schema, "schema")?.clone(), request.ttl.unwrap_or(-1));
+        let (mut schema, ttl) = (given(&request.schema, "schema")?.clone(), request.ttl.unwrap_or(-1));
+        trim_names(&mut schema.fields);
         check_ttl(&table, ttl)?;
         let change = json!({ "searchIndexes": { name: { "fields": declare(&schema.fields, true)? } } });
         let mut change =

@@ -42,15 +42,17 @@ messages! {
     Decay { 1 field: string, 2 curve: int32?, 3 kind: int32, 4 body: bytes, 5 decay: double? }
     Function { 1 field: FieldFactor?, 2 random: bytes?, 3 decay: Decay?, 4 weight: float?, 5 filter: Query? }
     Functions { 1 query: Query?, 2 functions: [Function], 3 score_mode: int32?, 4 boost_mode: int32?, 5 min: float?, 6 max: float? }
-    Nested { 1 path: string, 2 query: Query, 3 score_mode: int32?, 4 weight: float?, 5 inner_hits: bytes? }
+    Nested { 1 path: string, 2 query: Query, 3 score_mode: int32?, 4 weight: float?, 5 inner_hits: InnerOptions? }
+    InnerOptions { 1 sort: Sort?, 2 offset: int32?, 3 limit: int32?, 4 highlight: Highlight? }
     GeoBox { 1 field: string, 2 top_left: string, 3 bottom_right: string }
     GeoDistance { 1 field: string, 2 center: string, 3 meters: double }
     GeoPolygon { 1 field: string, 2 points: [string] }
     Nearest { 1 field: string, 2 count: int32, 4 vector: [float], 5 filter: Query?, 6 weight: float?, 7 min_score: float? }
 
     Order { 1 order: int32? }
-    FieldSort { 1 field: string, 2 order: int32?, 3 mode: int32?, 4 nested_filter: bytes?, 5 missing: bytes?, 6 missing_field: string? }
-    DistanceSort { 1 field: string, 2 points: [string], 3 order: int32?, 4 mode: int32?, 5 measure: int32?, 6 nested_filter: bytes? }
+    NestedFilter { 1 path: string, 2 query: Query }
+    FieldSort { 1 field: string, 2 order: int32?, 3 mode: int32?, 4 nested_filter: NestedFilter?, 5 missing: bytes?, 6 missing_field: string? }
+    DistanceSort { 1 field: string, 2 points: [string], 3 order: int32?, 4 mode: int32?, 5 measure: int32?, 6 nested_filter: NestedFilter? }
     Sorter { 1 field: FieldSort?, 2 distance: DistanceSort?, 3 score: Order?, 4 key: Order?, 5 document: Order? }
     Sort { 1 sorters: [Sorter] }
     HighlightField { 1 field: string, 2 fragments: int32?, 3 size: int32?, 4 before: string?, 5 after: string?, 6 order: int32? }
@@ -64,7 +66,8 @@ messages! {
     Search { 1 table: string, 2 index: string, 3 columns: Columns?, 4 body: bytes? }
     Fragments { 1 field: string, 2 fragments: [string] }
     Highlights { 1 fields: [Fragments] }
-    Hit { 3 score: double?, 4 highlights: Highlights? }
+    Hit { 3 score: double?, 4 highlights: Highlights?, 5 inner: [InnerHits], 6 offset: int32? }
+    InnerHits { 1 path: string, 2 hits: [Hit] }
     Found {
         1 total: int64, 2 rows: [bytes], 3 is_complete: bool, 5 hits: [Hit], 6 token: bytes?, 7 metrics: bytes?, 8 groupings: bytes?,
         9 consumed: Capacity?, 10 reserved: Capacity?
