@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::cursor::Cursor;
 use super::lexer::Kind;
-use super::{Item, Relation, Select, Statement, Term, TermKind};
+use super::{Change, ChangeKind, Item, Relation, Select, Source, Statement, Term, TermKind};
 use crate::error;
 use crate::model::Result;
 use crate::model::error::quoted;
+use crate::model::value::Value;
 
 /// A name, and a list of columns, for a table or for one of its search indexes.
 #[derive(Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Cursor<'_> {
             Ok(())
         };
         self.in_parentheses(|it| it.list(part))?;
-        while self.peek()?.kind == Kind::Word {
+        while self.token.kind == Kind::Word {
             let (option, _, value) = (self.advance()?, self.accept("=")?, self.advance()?.unquoted());
             let attributes = serde_json::from_str::<serde_json::Value>(&value)
                 .ok()
@@ -111,7 +112,7 @@ impl Definition {
             Self::ShowIndexes(it.name("a table's name")?)
         };
         it.accept(";")?;
-        if it.peek()?.kind == Kind::End {
+        if it.token.kind == Kind::End {
             Ok(Some(definition))
         } else {
             Err(it.expected("the end of the statement"))
@@ -133,10 +134,40 @@ impl Statement {
             Self::Select(select) => select.map(mappings),
             Self::Explain(select) => select.map(mappings).map(|_| Vec::new()),
             Self::Change(change) => {
-                change.table.clone_from(&find(mappings, &change.table)?.table);
+                let mapping = find(mappings, &change.table)?;
+                change.table.clone_from(&mapping.table);
+                change.type_constants(mapping);
                 change.rows.map(mappings).map(|_| Vec::new())
             }
             _ => Ok(Vec::new()),
+        }
+    }
+}
+
+impl Change {
+    /// Natively a number is stored as JavaScript would have it, and here its column's type decides.
+    fn type_constants(&mut self, mapping: &Mapping) {
+        let (ChangeKind::Insert { columns, .. } | ChangeKind::Update(columns)) = &self.kind else { return };
+        let retype = |(term, name): (&mut Term, &String)| {
+            let column = mapping.columns.iter().find(|column| column.0.eq_ignore_ascii_case(name));
+            let Some(((_, kind), (is_negative, value))) = column.zip(term.literal()) else { return };
+            let sign = if is_negative { -1 } else { 1 };
+            let typed = match kind.split('(').next() {
+                Some("bigint") => value.as_integer().and_then(|it| it.checked_mul(sign)).map(Value::Int64),
+                Some("double") => value.as_number().map(|it| Value::Double(it * sign as f64)),
+                _ => None,
+            };
+            if let Some(typed) = typed {
+                (term.kind, term.operands) = (TermKind::Constant(typed.into()), Vec::new());
+            }
+        };
+        if let [Source { relation: Relation::Values(rows), .. }] = &mut self.rows.from[..] {
+            rows.iter_mut().flat_map(|row| row.iter_mut().zip(columns)).for_each(retype);
+        }
+        for (item, name) in self.rows.items.iter_mut().zip(columns) {
+            if let Item::Named(term, _) = item {
+                retype((term, name));
+            }
         }
     }
 }
@@ -211,6 +242,19 @@ impl Term {
             select.map(mappings)?;
         }
         self.operands.iter_mut().try_for_each(|operand| operand.map(mappings))
+    }
+
+    /// With whether a minus comes before it, which is parsed as a subtraction from 0.
+    fn literal(&self) -> Option<(bool, Value<'_>)> {
+        match (&self.kind, &self.operands[..]) {
+            (TermKind::Constant(value), _) => Some((false, value.value())),
+            (TermKind::Call { name, .. }, [Self { kind: TermKind::Constant(zero), .. }, inner])
+                if name == "-" && zero.value().as_integer() == Some(0) =>
+            {
+                inner.literal().map(|(is_negative, value)| (!is_negative, value))
+            }
+            _ => None,
+        }
     }
 
     fn kind_among(&self, known: &[(String, Typed)]) -> Option<String> {
