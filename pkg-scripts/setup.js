@@ -16,7 +16,7 @@ export const binary = join(
   process.platform === "win32" ? "tabletide.exe" : "tabletide",
 );
 export const HAS_WEBKITGTK = process.platform === "linux";
-const tools = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "tabletide");
+export const tools = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "tabletide");
 const CONDA_RUST = "1.96.0";
 
 /**
