@@ -7,9 +7,12 @@
 //! load PORT idle CLIENTS SECS       holds that many requests that wait for a change
 //! ```
 //!
+//! With `azure` or `tablestore` after those, it has the rows of `columns.rs` and speaks that protocol.
 //! It prints the entities that it has done, the seconds that took, and its own share of a core.
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod columns;
 
 use std::cell::Cell;
 use std::fmt::Write;
@@ -23,6 +26,8 @@ use tabletide::sync::wire::{self, Heard, Route, Topic, Topics};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use self::columns::Protocol;
+
 const CONNECTIONS: usize = 32;
 const TEXT_BYTES: usize = 900;
 
@@ -30,8 +35,10 @@ struct Load {
     port: u16,
     key: AccountKey,
     date: String,
+    iso_date: String,
     /// Random words, of which each entity has a piece.
     text: String,
+    protocol: Option<Protocol>,
 }
 
 struct Connection<'a> {
@@ -151,16 +158,30 @@ impl Connection<'_> {
     }
 
     async fn batch(&mut self, first: u64) {
+        let load = self.load;
+        self.changeset(first, |_| "POST /bench".into(), |id, body| load.entity(id, body)).await;
+    }
+
+    /// `request` gives an entity's method and path.
+    async fn changeset(
+        &mut self,
+        first: u64,
+        request: impl Fn(u64) -> String,
+        entity: impl Fn(u64, &mut String),
+    ) {
         let mut body = String::with_capacity(140_000)
             + "--batch_1\r\nContent-Type: multipart/mixed; boundary=changeset_1\r\n\r\n";
-        let start = format!(
-            "--changeset_1\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n\r\nPOST http://127.0.0.1:{}/{DEV_ACCOUNT}/bench HTTP/1.1\r\n\
-             Content-Type: application/json\r\nAccept: application/json;odata=minimalmetadata\r\nPrefer: return-no-content\r\nDataServiceVersion: 3.0\r\n\r\n",
-            self.load.port
-        );
+        let account = format!("http://127.0.0.1:{}/{DEV_ACCOUNT}", self.load.port);
         for id in first..first + 100 {
-            body += &start;
-            self.load.entity(id, &mut body);
+            let request = request(id);
+            let (method, path) = request.split_once(' ').unwrap();
+            write!(
+                body,
+                "--changeset_1\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n\r\n{method} {account}{path} HTTP/1.1\r\n\
+                 Content-Type: application/json\r\nAccept: application/json;odata=minimalmetadata\r\nPrefer: return-no-content\r\nDataServiceVersion: 3.0\r\n\r\n"
+            )
+            .unwrap();
+            entity(id, &mut body);
             body += "\r\n";
         }
         body += "--changeset_1--\r\n--batch_1--\r\n";
@@ -209,7 +230,11 @@ async fn run(load: &Load, workload: &str, start: u64, extent: u64) -> u64 {
         );
         return start;
     }
-    let step = if ["get", "insert"].contains(&workload) { 1 } else { 100 };
+    let step = match (workload, load.protocol) {
+        ("get" | "insert", _) => 1,
+        ("fill" | "batch", Some(Protocol::Tablestore)) => columns::BATCH_ROWS,
+        _ => 100,
+    };
     let work = async |_| {
         let mut connection = load.connect().await;
         while if workload == "fill" {
@@ -218,11 +243,15 @@ async fn run(load: &Load, workload: &str, start: u64, extent: u64) -> u64 {
             began.elapsed().as_secs() < extent
         } {
             let next = done.replace(done.get() + step);
-            match workload {
-                "get" => connection.get(fastrand::Rng::with_seed(next).u64(..start)).await,
-                "range" => connection.range(fastrand::Rng::with_seed(next).u64(..start)).await,
-                "insert" => connection.insert(start + next).await,
-                _ => connection.batch(start + next).await,
+            let is_read = matches!(workload, "get" | "range");
+            let id = if is_read { fastrand::Rng::with_seed(next).u64(..start) } else { start + next };
+            match (workload, load.protocol) {
+                (_, Some(Protocol::Azure)) => connection.through_azure(workload, id).await,
+                (_, Some(Protocol::Tablestore)) => connection.through_tablestore(workload, id).await,
+                ("get", None) => connection.get(id).await,
+                ("range", None) => connection.range(id).await,
+                ("insert", None) => connection.insert(id).await,
+                _ => connection.batch(id).await,
             }
         }
     };
@@ -251,7 +280,12 @@ async fn main() {
         port: number(1) as u16,
         key: AccountKey::parse(DEV_KEY).unwrap(),
         date: httpdate::fmt_http_date(SystemTime::now()),
+        iso_date: format!(
+            "{:.3}",
+            jiff::Timestamp::from_second(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64).unwrap()
+        ),
         text,
+        protocol: arguments.get(5).map(|name| Protocol::named(name)),
     };
     let (began, cpu) = (Instant::now(), seconds_on_cpu());
     let done = run(&load, &arguments[2], number(3), number(4)).await;

@@ -33,6 +33,8 @@ const LABELS = {
   range: "range of 100",
   insert: "insert",
   batch: "batch of 100",
+  put: "put",
+  fullBatch: "batch of 200 puts (Azure: 100)",
   generatorShare: "load generator's greatest share of one core, %",
   memory: "peak memory, MB",
   ready: "from start to ready, ms",

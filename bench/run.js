@@ -1,6 +1,6 @@
 // Runs the peers side by side in Chromium, round by round, and prints the medians as Markdown.
 //
-//   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
+//   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [tablestore] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
 //
 // The store's peer `tabletide-encrypted` runs only if --peers names it.
 
@@ -15,6 +15,7 @@ import { root } from "../pkg-scripts/setup.js";
 import { againstBestPeer, report } from "./report.js";
 import { benchServer } from "./server.js";
 import { benchSync } from "./sync.js";
+import { benchTablestore } from "./tablestore.js";
 
 /** A browser that has just started is still busy with itself. */
 const SETTLE_MS = 1500;
@@ -149,6 +150,7 @@ const suites = {
   },
   sync: () => benchSync(server.url, { rounds, peers, rows: numbers(flags.rows, [100_000])[0] }),
   server: () => benchServer({ rounds, peers, entities: numbers(flags.rows, [10_000, 5_000_000]) }),
+  tablestore: () => benchTablestore({ rounds, sizes: numbers(flags.rows, [10_000]) }),
 };
 
 console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of ${flags.rounds} rounds.`);

@@ -18,7 +18,7 @@ export const generator = resolve(
   "examples",
   "load",
 );
-const SECONDS = 4;
+export const SECONDS = 4;
 
 /** Linux only. @param {number} pid @param {"VmHWM" | "VmRSS"} field @returns {number} */
 export function megabytesOf(pid, field) {
@@ -26,7 +26,7 @@ export function megabytesOf(pid, field) {
 }
 
 /** @param {string} url @param {...(string | number)} args @returns {Promise<{ done: number, rate: number, share: number }>} */
-async function generate(url, ...args) {
+export async function generate(url, ...args) {
   const { stdout } = await promisify(execFile)(generator, [new URL(url).port, ...args]);
   const [done, seconds, share] = stdout.split(" ").map(Number);
   return { done, rate: done / seconds, share };
