@@ -56,6 +56,11 @@ const LABELS = {
   sqlFilter: "10 unindexed filters",
   sqlGroupBy: "10 group-bys",
   sqlTop: "10 top-tens",
+  edgeBatchPut: "put 100 rows",
+  edgeBatchGet: "get 100 rows",
+  edgeRange: "range of 100 rows",
+  edgePut: "put one row",
+  edgeGet: "get one row",
   sqlJoin: "10 joins",
 };
 
@@ -77,7 +82,7 @@ export async function report(title, columns, { rounds, unit = "Milliseconds", ra
     for (const [at, measure] of Object.values(columns).entries()) runs[at].push(await measure());
   }
   const format = (figure) =>
-    figure?.toLocaleString("en", { maximumFractionDigits: figure < 100 ? 1 : 0 }) ?? "";
+    figure?.toLocaleString("en", { maximumFractionDigits: figure < 3 ? 2 : figure < 100 ? 1 : 0 }) ?? "";
   const line = (cells) => console.log(`| ${cells.join(" | ")} |`);
   const headings = [
     ...Object.keys(columns),

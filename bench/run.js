@@ -1,6 +1,6 @@
 // Runs the peers side by side in Chromium, round by round, and prints the medians as Markdown.
 //
-//   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [tablestore] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
+//   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [edge] [tablestore] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
 //
 // The store's peer `tabletide-encrypted` runs only if --peers names it.
 
@@ -12,6 +12,7 @@ import { parseArgs } from "node:util";
 import { Profile } from "../pkg-scripts/chromium.js";
 import { serve } from "../pkg-scripts/serve.js";
 import { root } from "../pkg-scripts/setup.js";
+import { benchEdge } from "./edge.js";
 import { againstBestPeer, report } from "./report.js";
 import { benchServer } from "./server.js";
 import { benchSync } from "./sync.js";
@@ -148,6 +149,7 @@ const suites = {
       );
     }
   },
+  edge: () => benchEdge({ rounds }),
   sync: () => benchSync(server.url, { rounds, peers, rows: numbers(flags.rows, [100_000])[0] }),
   server: () => benchServer({ rounds, peers, entities: numbers(flags.rows, [10_000, 5_000_000]) }),
   tablestore: () => benchTablestore({ rounds, sizes: numbers(flags.rows, [10_000]) }),

@@ -166,7 +166,8 @@ impl Grant<'_> {
             Command::Stats | Command::Advise => self.check_stats(),
             Command::Cors => self.check_account("s", "r"),
             Command::Compact => self.check_account("s", "w"),
-            Command::Policies { .. } | Command::Archive { call: ArchiveCall::Backup, .. } => self.check_key(),
+            Command::Policies { .. }
+            | Command::Archive { call: ArchiveCall::Backup | ArchiveCall::Restore, .. } => self.check_key(),
             Command::Archive { call: ArchiveCall::Export, .. } => {
                 self.check_account("cs", "l").and(self.check_account("o", "r"))
             }

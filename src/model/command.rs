@@ -76,6 +76,8 @@ pub enum ArchiveCall {
     Export,
     Import,
     Backup,
+    /// Only the edge takes it.
+    Restore,
 }
 
 #[derive(Debug)]

@@ -158,8 +158,8 @@ impl Front {
         }
     }
 
-    pub fn admit(&self, head: Parts, route: Route, peer: Peer, now: i64) -> Result<Admitted> {
-        let account = self.account();
+    pub fn admit(&self, head: Parts, visit: &mut Visit, now: i64) -> Result<Admitted> {
+        let (account, route, peer) = (self.account(), visit.route, visit.peer);
         if let Route::Native(route) = route {
             let named = head.uri.path().strip_suffix(route.path()).and_then(|rest| rest.strip_prefix('/'));
             if named.is_some_and(|name| name != account.name) {
@@ -171,6 +171,11 @@ impl Front {
             Route::Tablestore => super::tablestore::authenticate(&account, &head, now)?,
             _ => authenticate(&account, &head, peer, now)?,
         };
+        #[cfg(feature = "tablestore")]
+        if let (Route::Tablestore, Some(key)) = (route, &credential.signing_key) {
+            let (account, path) = (account.name.clone(), head.uri.path().to_owned());
+            visit.seal = Some(super::tablestore::Seal { account, key: key.clone(), path });
+        }
         // Each topic of a wait has a token of its own, and the answer tells which have lapsed.
         if route != Route::Native(wire::Route::Wait)
             || body_length(&head).is_none_or(|length| length > REQUEST_BYTES)
@@ -263,7 +268,7 @@ impl Front {
     pub fn conclude(&self, visit: &Visit, response: &mut Response<Bytes>, (now, seconds): (i64, f64)) {
         #[cfg(feature = "tablestore")]
         if visit.route == Route::Tablestore {
-            super::tablestore::conclude(response, self.request_id(), now);
+            super::tablestore::conclude(response, visit.seal.as_ref(), self.request_id(), now);
         }
         let (status, code) = (response.status(), response.extensions().get::<Code>().copied());
         let headers = response.headers_mut();
@@ -323,13 +328,24 @@ pub struct Visit {
     origin: Option<HeaderValue>,
     version: Option<HeaderValue>,
     client_request_id: Option<HeaderValue>,
+    #[cfg(feature = "tablestore")]
+    seal: Option<super::tablestore::Seal>,
 }
 
 impl Visit {
     pub fn new(head: &Parts, route: Route, peer: Peer) -> Self {
         let [origin, version, client_request_id] =
             [header::ORIGIN, AZURE_VERSION, CLIENT_REQUEST_ID].map(|name| head.headers.get(name).cloned());
-        Self { route, peer, method: head.method.clone(), origin, version, client_request_id }
+        Self {
+            route,
+            peer,
+            method: head.method.clone(),
+            origin,
+            version,
+            client_request_id,
+            #[cfg(feature = "tablestore")]
+            seal: None,
+        }
     }
 }
 

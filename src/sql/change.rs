@@ -33,18 +33,25 @@ pub struct Operations<'a> {
     lease: Lease<'a>,
 }
 
-/// The `5` of `n = n + 5`. As an increment it adds up with other devices', where a new value would replace theirs.
-fn step(item: &Item, is_own: impl Fn(&str) -> bool) -> Option<i64> {
-    let Item::Named(Term { kind: TermKind::Call { name: sign, .. }, operands, .. }, _) = item else {
-        return None;
-    };
-    match (&**sign, &operands[..]) {
-        (
-            "+" | "-",
-            [Term { kind: TermKind::Column { name, .. }, .. }, Term { kind: TermKind::Constant(step), .. }],
-        ) if is_own(name) => step.value().as_integer()?.checked_mul(if sign == "+" { 1 } else { -1 }),
-        _ => None,
+impl Term {
+    /// The `5` of `n = n + 5`. As an increment it adds up with other devices', where a new value would replace theirs.
+    pub fn step(&self, is_own: impl Fn(&str) -> bool) -> Option<i64> {
+        let TermKind::Call { name: sign, .. } = &self.kind else { return None };
+        match (&**sign, &self.operands[..]) {
+            (
+                "+" | "-",
+                [
+                    Term { kind: TermKind::Column { name, .. }, .. },
+                    Term { kind: TermKind::Constant(step), .. },
+                ],
+            ) if is_own(name) => step.value().as_integer()?.checked_mul(if sign == "+" { 1 } else { -1 }),
+            _ => None,
+        }
     }
+}
+
+fn step(item: &Item, is_own: impl Fn(&str) -> bool) -> Option<i64> {
+    if let Item::Named(term, _) = item { term.step(is_own) } else { None }
 }
 
 impl Change {

@@ -52,6 +52,9 @@ pub enum Kind {
 
 pub const ROOT: &[u8] = &[Kind::Shard as u8, 0];
 pub const CLOCK: &[u8] = &[Kind::Shard as u8, 1];
+/// Is there, and empty, at the edge. Receipts are kept by slot there, so its backups fit no other server.
+#[cfg(feature = "edge")]
+pub const SHARDED: &[u8] = &[Kind::Shard as u8, 2];
 
 /// Tables, indexes and tunnels draw from one sequence, and no id is used twice.
 pub type Id = u32;

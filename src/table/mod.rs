@@ -53,6 +53,8 @@ pub use read::needed_for;
 pub use record::{Cell, Column};
 pub use replica::{Backlog, Installed, News, Outgoing};
 pub use row::Row;
+#[cfg(feature = "edge")]
+pub use traffic::Tally;
 pub use traffic::{Traffic, Usage, units};
 pub use tunnel::{Change, ChangeKind};
 pub use watch::Followed;

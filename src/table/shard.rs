@@ -73,7 +73,7 @@ pub enum Home {
     Own,
 }
 
-const SHARED: [Kind; 4] = [Kind::Shard, Kind::Table, Kind::LogFloor, Kind::Checkpoint];
+const SHARED: [Kind; 5] = [Kind::Shard, Kind::Table, Kind::LogFloor, Kind::Checkpoint, Kind::Epoch];
 
 /// All shared entries but receipts lie in these.
 pub fn shared_ranges() -> impl Iterator<Item = KeyRange> {

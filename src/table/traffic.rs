@@ -51,6 +51,27 @@ impl Traffic {
     }
 }
 
+/// Traffic on its way between a router and a shard.
+#[cfg(feature = "edge")]
+pub type Tally = Vec<(Id, Counts)>;
+
+#[cfg(feature = "edge")]
+impl Traffic {
+    pub fn tally(&self) -> Tally {
+        self.0.borrow().iter().map(|(&id, traffic)| (id, traffic.0.borrow().clone())).collect()
+    }
+
+    pub fn take(&self) -> Tally {
+        self.0.take().into_iter().map(|(id, traffic)| (id, traffic.0.take())).collect()
+    }
+
+    pub fn absorb(&self, tally: Tally) {
+        for (id, counts) in tally {
+            self.0.borrow_mut().entry(id).or_default().0.borrow_mut().absorb(counts);
+        }
+    }
+}
+
 /// What a table has been asked to do since the engine started.
 pub struct Usage {
     pub table: String,
@@ -63,6 +84,7 @@ pub struct Usage {
 pub struct TableTraffic(pub RefCell<Counts>);
 
 #[derive(Default)]
+#[cfg_attr(feature = "edge", derive(Clone, serde::Serialize, serde::Deserialize))]
 pub struct Counts {
     pub read_units: u64,
     pub write_units: u64,
@@ -86,6 +108,7 @@ pub struct Counts {
 
 /// A kind of query that looked at many rows.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "edge", derive(Clone, serde::Serialize, serde::Deserialize))]
 pub struct Scan {
     pub is_table_scan: bool,
     /// The key of an index that would narrow it; empty if none would.
@@ -93,6 +116,7 @@ pub struct Scan {
 }
 
 #[derive(Default)]
+#[cfg_attr(feature = "edge", derive(Clone, serde::Serialize, serde::Deserialize))]
 pub struct ScanCounts {
     pub runs: u64,
     pub scanned: u64,
@@ -111,6 +135,39 @@ impl Counts {
             self.heat.values_mut().for_each(|count| *count -= 1);
             self.heat.retain(|_, count| *count > 0);
         }
+    }
+
+    fn add_scan(&mut self, scan: Scan, more: &ScanCounts) {
+        if self.scans.len() < COUNTED_QUERIES || self.scans.contains_key(&scan) {
+            let sums = self.scans.entry(scan).or_default();
+            sums.runs += more.runs;
+            sums.scanned += more.scanned;
+            sums.returned += more.returned;
+        }
+    }
+
+    #[cfg(feature = "edge")]
+    fn absorb(&mut self, other: Self) {
+        self.read_units += other.read_units;
+        self.write_units += other.write_units;
+        self.operations += other.operations;
+        self.created += other.created;
+        self.rising += other.rising;
+        self.falling += other.falling;
+        self.whole_rows_read += other.whole_rows_read;
+        self.whole_row_bytes += other.whole_row_bytes;
+        self.back_to_back_writes += other.back_to_back_writes;
+        self.writes_after_read += other.writes_after_read;
+        other.scans.into_iter().for_each(|(scan, sums)| self.add_scan(scan, &sums));
+        other
+            .heat
+            .into_iter()
+            .for_each(|(partition, count)| *self.heat.entry(partition).or_default() += count);
+        self.heat = self
+            .hottest()
+            .take(COUNTED_PARTITIONS)
+            .map(|(partition, count)| (partition.to_vec(), count))
+            .collect();
     }
 
     /// Hottest first.
@@ -147,14 +204,7 @@ impl TableTraffic {
         if scanned >= NOTABLE_SCAN && scanned > returned {
             let scan =
                 Scan { is_table_scan: plan.access == Access::Table, wants: wanted_index(table, query) };
-            if counts.scans.len() < COUNTED_QUERIES || counts.scans.contains_key(&scan) {
-                let sums = counts.scans.entry(scan).or_default();
-                *sums = ScanCounts {
-                    runs: sums.runs + 1,
-                    scanned: sums.scanned + scanned,
-                    returned: sums.returned + returned,
-                };
-            }
+            counts.add_scan(scan, &ScanCounts { runs: 1, scanned, returned });
         }
     }
 

@@ -26,6 +26,10 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn at(endpoint: Option<String>) -> Self {
+        Self { endpoint, dev: false }
+    }
+
     pub fn run(&self, session: impl AsyncFnOnce(Rc<Remote>) -> Result<()>) -> Result<()> {
         let given = self.endpoint.as_deref().filter(|_| !self.dev).unwrap_or("UseDevelopmentStorage=true");
         let Endpoint { url, proof, client, .. } =

@@ -38,12 +38,12 @@ impl Handler {
         let (started, (head, mut body)) = (Instant::now(), request.into_parts());
         let (route, peer) =
             (self.front.route(&head), if self.trusts_proxy { forwarded(&head, peer) } else { peer });
-        let visit = Visit::new(&head, route, peer);
+        let mut visit = Visit::new(&head, route, peer);
         let outcome = match route {
             Route::Preflight => Ok(self.front.preflight(&head)),
             Route::Health if self.is_healthy.load(Relaxed) => Ok(respond(StatusCode::OK, TEXT, "ok\n")),
             Route::Health => Err(error!(StorageUnavailable, "a write to the disk has failed")),
-            _ => self.pass_on(head, route, peer, &mut body).await,
+            _ => self.pass_on(head, &mut visit, &mut body).await,
         };
         if outcome.is_err() {
             discard(body).await;
@@ -53,14 +53,8 @@ impl Handler {
         response.map(Body::from)
     }
 
-    async fn pass_on(
-        &self,
-        head: Parts,
-        route: Route,
-        peer: Peer,
-        body: &mut Body,
-    ) -> Result<Response<Bytes>> {
-        let request = self.front.admit(head, route, peer, wall_clock())?;
+    async fn pass_on(&self, head: Parts, visit: &mut Visit, body: &mut Body) -> Result<Response<Bytes>> {
+        let request = self.front.admit(head, visit, wall_clock())?;
         check_size(crate::service::body_length(&request.head).unwrap_or(0))?;
         let body = match text_of(&request.head.headers, header::CONTENT_ENCODING) {
             None | Some("identity") => read(body, &request.memory).await?,

@@ -125,6 +125,9 @@ impl Restoration {
         let (mut batch, snapshot) = (self.0.database.batch(), self.0.last_seen());
         for entry in pairs(entries) {
             match entry? {
+                (crate::table::keyspace::SHARDED, _) => anyhow::bail!(
+                    "the file is a backup of the edge, and restores there only: give --endpoint"
+                ),
                 (key, value) if (1..=LONGEST_KEY).contains(&key.len()) => {
                     batch.insert(&snapshot.0.keyspace, key, value)
                 }

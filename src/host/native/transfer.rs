@@ -5,6 +5,7 @@ use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value as Json, json};
 
@@ -13,7 +14,7 @@ use super::folder::{self, Folder};
 use super::store::Restoration;
 use crate::model::json::from_json;
 use crate::model::parse;
-use crate::model::value::Owned;
+use crate::model::value::{Owned, Value};
 use crate::table::archive::{Piece, malformed};
 use crate::transfer::archive::{Kind, Unframer};
 use crate::transfer::{self, Phase};
@@ -69,8 +70,11 @@ pub struct Backup {
 #[derive(clap::Args)]
 pub struct Restore {
     /// A folder with no tables. Its account.json, if it has one, is kept
-    #[arg(long, value_name = "DIR")]
-    data: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "endpoint", conflicts_with = "endpoint")]
+    data: Option<PathBuf>,
+    /// The connection string of an account at the edge that has no tables
+    #[arg(long, value_name = "ENDPOINT")]
+    endpoint: Option<String>,
     /// The backup, or - for standard input
     file: PathBuf,
 }
@@ -189,30 +193,57 @@ async fn feed(import: &mut transfer::Import, mut file: &File) -> Result<()> {
 
 impl Restore {
     pub fn run(self) -> Result<()> {
-        let (folder, file) = (Folder(self.data), open(&self.file)?);
-        let _lock = folder.claim()?;
-        if folder.tables().exists() {
-            bail!(
-                "{} has tables already; move {} away, or restore into another folder",
-                folder.0.display(),
-                folder.tables().display()
-            );
+        let pieces = pieces_of(open(&self.file)?, bar()?);
+        match self.data {
+            Some(folder) => restore_folder(&Folder(folder), pieces),
+            None => Client::at(self.endpoint).run(async |remote| {
+                for (number, entries) in (0..).zip(pieces.chain([Ok(Bytes::new())])) {
+                    let arguments = [
+                        Owned::text("restore"),
+                        Value::integer(number).into(),
+                        Value::Binary(&entries?).into(),
+                    ];
+                    remote.call(Owned::array(arguments).0).await?;
+                }
+                Ok(())
+            }),
         }
-        let draft = tempfile::Builder::new().prefix("restoring").tempdir_in(&folder.0)?;
-        let (store, mut unframer, bar) =
-            (Restoration::begin(draft.path())?, Unframer::new(Kind::Backup), bar()?);
-        while let Some(chunk) = next_chunk(&file)? {
-            unframer.feed(&chunk);
-            while let Some(piece) = unframer.next_piece()? {
-                let Piece::Entries(entries) = piece else { return Err(malformed().into()) };
-                store.add(&entries)?;
-            }
-            bar.inc(chunk.len() as u64);
-        }
-        unframer.check_whole()?;
-        store.finish()?;
-        std::fs::rename(draft.keep(), folder.tables())?;
-        bar.finish_and_clear();
-        Ok(folder::sync_parent(&folder.tables())?)
     }
+}
+
+/// A backup's entries, and last an error unless it is whole.
+fn pieces_of(file: File, bar: ProgressBar) -> impl Iterator<Item = Result<Bytes>> {
+    let mut unframer = Unframer::new(Kind::Backup);
+    let mut next = move || loop {
+        match unframer.next_piece()? {
+            Some(Piece::Entries(entries)) if entries.is_empty() => continue,
+            Some(Piece::Entries(entries)) => return Ok(Some(entries)),
+            Some(_) => bail!(malformed()),
+            None => {}
+        }
+        let Some(chunk) = next_chunk(&file)? else {
+            bar.finish_and_clear();
+            return Ok(unframer.check_whole().map(|()| None)?);
+        };
+        unframer.feed(&chunk);
+        bar.inc(chunk.len() as u64);
+    };
+    std::iter::from_fn(move || next().transpose())
+}
+
+fn restore_folder(folder: &Folder, mut pieces: impl Iterator<Item = Result<Bytes>>) -> Result<()> {
+    let _lock = folder.claim()?;
+    if folder.tables().exists() {
+        bail!(
+            "{} has tables already; move {} away, or restore into another folder",
+            folder.0.display(),
+            folder.tables().display()
+        );
+    }
+    let draft = tempfile::Builder::new().prefix("restoring").tempdir_in(&folder.0)?;
+    let store = Restoration::begin(draft.path())?;
+    pieces.try_for_each(|entries| store.add(&entries?))?;
+    store.finish()?;
+    std::fs::rename(draft.keep(), folder.tables())?;
+    Ok(folder::sync_parent(&folder.tables())?)
 }

@@ -60,6 +60,7 @@ fn parse_call(arguments: &mut Arguments<'_>) -> Result<Command> {
         "sql" => Command::Sql(arguments.rest()),
         "export" => Command::Archive { call: ArchiveCall::Export, arguments: arguments.rest() },
         "import" => Command::Archive { call: ArchiveCall::Import, arguments: arguments.rest() },
+        "restore" => Command::Archive { call: ArchiveCall::Restore, arguments: arguments.rest() },
         "backup" => Command::Archive { call: ArchiveCall::Backup, arguments: arguments.rest() },
         "getCors" => Command::Cors,
         "setCors" => {

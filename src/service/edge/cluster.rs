@@ -16,6 +16,7 @@ use crate::kv::{
 };
 use crate::model::reply::{CacheStats, StorageStats};
 use crate::model::{Code, Result};
+use crate::table::Traffic;
 use crate::table::keyspace::{self, Kind};
 use crate::table::shard::{self, Home, home_of};
 use crate::table::view::Clock;
@@ -37,6 +38,8 @@ pub struct Scope {
     pub searched: Vec<String>,
     /// Readers come back to it in later requests.
     pub is_lasting: bool,
+    /// It is for `stats` or `advise`, which need what the shards have counted.
+    pub is_report: bool,
 }
 
 pub struct Shared {
@@ -47,6 +50,9 @@ pub struct Shared {
     pub snapshots: Cell<u64>,
     /// A shard has answered that the map is out of date.
     pub is_stale: Cell<bool>,
+    /// Of earlier reads. It goes along with the next snapshot, for a shard to keep.
+    pub unreported: Rc<Traffic>,
+    pub stored_bytes: Cell<u64>,
 }
 
 #[derive(Clone)]
@@ -66,9 +72,18 @@ struct Pinned {
 }
 
 impl Cluster {
-    pub fn new(site: Site, map: Rc<Map>) -> Self {
-        let (scope, current, snapshots, is_stale) = Default::default();
-        Self(Rc::new(Shared { site, map: RefCell::new(map), scope, current, snapshots, is_stale }))
+    pub fn new(site: Site, map: Rc<Map>, unreported: Rc<Traffic>) -> Self {
+        let (scope, current, snapshots, is_stale, stored_bytes) = Default::default();
+        Self(Rc::new(Shared {
+            site,
+            map: RefCell::new(map),
+            scope,
+            current,
+            snapshots,
+            is_stale,
+            unreported,
+            stored_bytes,
+        }))
     }
 
     /// The next read takes a new snapshot.
@@ -77,50 +92,24 @@ impl Cluster {
         self.0.current.take();
     }
 
-    fn snapshot(
-        &self,
-        pins: Vec<(usize, u64)>,
-        shared: BTreeMap<Bytes, Bytes>,
-        last_change: u64,
-    ) -> ClusterSnapshot {
-        let (cluster, map) = (Rc::downgrade(&self.0), self.0.map.borrow().clone());
-        ClusterSnapshot(Rc::new(Pinned {
-            cluster,
-            map,
-            pins,
-            shared,
-            last_change,
-            version: self.0.snapshots.get(),
-        }))
-    }
-
-    /// Of nothing but the catalog that the map has.
-    pub fn outline(&self) -> ClusterSnapshot {
-        let shared = self
-            .0
-            .map
-            .borrow()
-            .shared
-            .iter()
-            .filter_map(|(key, value)| Some((key.clone(), value.clone()?)))
-            .collect();
-        self.snapshot(Vec::new(), shared, 0)
-    }
-
     async fn pin(&self) -> Result<ClusterSnapshot> {
-        let (map, Scope { members, is_final, searched, is_lasting }) =
+        let (map, Scope { members, is_final, searched, is_lasting, .. }) =
             (self.0.map.borrow().clone(), self.0.scope.borrow().clone());
         let (members, mut floor) =
             (members.unwrap_or_else(|| (0..map.members.len()).collect()), Clock::default());
+        // An export or a backup shows one moment of all shards.
+        let is_still = is_final && is_lasting && members.len() > 1;
         if is_final && members.len() > 1 {
-            let clocks: Vec<Clock> =
-                fan_out(members.iter().map(|&at| self.0.ask(&map, at, Ask::Clock))).await?;
+            let ask = || if is_still { Ask::StandStill } else { Ask::Clock };
+            let clocks: Vec<Clock> = fan_out(members.iter().map(|&at| self.0.ask(&map, at, ask()))).await?;
             floor.change = clocks.iter().map(|clock| clock.change).max().unwrap_or(0);
         }
         let pin = || Ask::Pin {
             floor,
             searched: searched.clone(),
             millis: if is_lasting { 600_000.0 } else { 5000.0 },
+            is_still,
+            traffic: self.0.unreported.take(),
         };
         let pinned: Vec<(u64, Pairs)> =
             fan_out(members.iter().map(|&at| self.0.ask(&map, at, pin()))).await?;
@@ -141,11 +130,32 @@ impl Cluster {
             shared.insert(keyspace::CLOCK.into(), clock.entry().1.into());
         }
         self.0.snapshots.update(|count| count + 1);
-        Ok(self.snapshot(
-            members.into_iter().zip(pinned.iter().map(|pinned| pinned.0)).collect(),
+        let pins = members.into_iter().zip(pinned.iter().map(|pinned| pinned.0)).collect();
+        let (cluster, version) = (Rc::downgrade(&self.0), self.0.snapshots.get());
+        Ok(ClusterSnapshot(Rc::new(Pinned {
+            cluster,
+            map,
+            pins,
             shared,
-            clock.change,
-        ))
+            last_change: clock.change,
+            version,
+        })))
+    }
+}
+
+impl ClusterSnapshot {
+    /// Of nothing but the catalog that the map has.
+    pub fn outline(map: Rc<Map>) -> Self {
+        let shared =
+            map.shared.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
+        Self(Rc::new(Pinned {
+            cluster: Weak::new(),
+            map,
+            pins: Vec::new(),
+            shared,
+            last_change: 0,
+            version: 0,
+        }))
     }
 }
 
@@ -162,7 +172,11 @@ impl Store for Cluster {
     type Snapshot = ClusterSnapshot;
 
     fn last_seen(&self) -> ClusterSnapshot {
-        self.0.current.borrow().clone().unwrap_or_else(|| self.outline())
+        self.0
+            .current
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| ClusterSnapshot::outline(self.0.map.borrow().clone()))
     }
 
     async fn latest(&self) -> Result<ClusterSnapshot> {
@@ -186,6 +200,7 @@ impl Store for Cluster {
 
     fn stats(&self) -> StorageStats {
         StorageStats {
+            stored_bytes: self.0.stored_bytes.get(),
             cache: CacheStats { limit_bytes: CACHE_BYTES, ..CacheStats::default() },
             ..StorageStats::default()
         }

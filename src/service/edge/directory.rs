@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::letters::{Ask, Copied, Envelope, Letter, Map, Member, Pairs, answer, fan_out, object_name, pair};
+use super::restore::Restoring;
 use super::router::Gatherer;
 use super::store::{load_state, push_state};
 use super::{Disk, Site, Slots};
@@ -21,6 +22,7 @@ use crate::model::runtime::boxed;
 use crate::model::value::Owned;
 use crate::model::{Result, parse};
 use crate::sync::wire::{self, Answer, Call, Calls};
+use crate::table::keyspace;
 use crate::table::shard::{SLOTS, Slot};
 use crate::table::view::Clock;
 use crate::{bail, error};
@@ -37,10 +39,13 @@ struct Move {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
-    map: Map,
-    last_id: u32,
-    is_founded: bool,
+pub(super) struct Record {
+    pub map: Map,
+    pub last_id: u32,
+    pub is_founded: bool,
+    pub restoring: Option<Restoring>,
+    /// By a restore. They are yet to be told.
+    pub replaced: Vec<Member>,
     /// The settings' tables, as they were last declared.
     declared: String,
     definition: Option<Envelope>,
@@ -50,12 +55,12 @@ struct Record {
 }
 
 pub struct Directory {
-    site: Site,
+    pub(super) site: Site,
     disk: Rc<dyn Disk>,
-    record: RefCell<Record>,
+    pub(super) record: RefCell<Record>,
     /// For changing the map.
-    turn: Mutex<()>,
-    mover: Mutex<()>,
+    pub(super) turn: Mutex<()>,
+    pub(super) mover: Mutex<()>,
     copied: RefCell<Option<Copied>>,
     gatherer: Mutex<Option<Rc<Gatherer>>>,
     has_declared: Cell<bool>,
@@ -68,21 +73,23 @@ impl Directory {
         Ok(Rc::new(Self { site, disk, record, turn, mover, copied, gatherer, has_declared }))
     }
 
-    fn map(&self) -> Map {
+    pub(super) fn map(&self) -> Map {
         self.record.borrow().map.clone()
     }
 
-    fn change(&self, edit: impl FnOnce(&mut Record)) -> Result<()> {
+    pub(super) fn change(&self, edit: impl FnOnce(&mut Record)) -> Result<()> {
         let (mut record, mut writes) = (self.record.borrow().clone(), Entries::default());
         edit(&mut record);
         push_state(&mut writes, &record);
         if record.definition.is_some() || record.moving.is_some() || record.giver.is_some() {
             self.disk.wake_at(self.site.runtime.now() + RETRY_MILLIS);
         }
-        self.disk.write(&writes).map(|()| drop(self.record.replace(record)))
+        self.disk.write(&writes)?;
+        self.record.replace(record);
+        Ok(())
     }
 
-    async fn ask<T: serde::de::DeserializeOwned>(&self, id: u32, ask: Ask) -> Result<T> {
+    pub(super) async fn ask<T: serde::de::DeserializeOwned>(&self, id: u32, ask: Ask) -> Result<T> {
         self.site.ask(&object_name(id), None, ask).await
     }
 
@@ -104,6 +111,7 @@ impl Directory {
                 {
                     answer(Ok(()))
                 }
+                Ask::Restore { number, entries } => answer(boxed(self.restore(number, entries)).await),
                 Ask::Split(slot) => answer(boxed(self.reshape(slot, false)).await),
                 Ask::Merge(slot) => answer(boxed(self.reshape(slot, true)).await),
                 _ => bail!(InvalidArgument, "that is for a shard"),
@@ -153,7 +161,7 @@ impl Directory {
         Ok(())
     }
 
-    async fn settle(&self) -> Result<()> {
+    pub(super) async fn settle(&self) -> Result<()> {
         let Record { is_founded, definition, moving, .. } = self.record.borrow().clone();
         if !is_founded {
             self.found().await?;
@@ -172,21 +180,26 @@ impl Directory {
             let count = u32::from(self.site.settings.shards.unwrap_or(1).clamp(1, SLOTS));
             let edge = |at: u32| (at * u32::from(SLOTS) / count) as Slot;
             let members = (0..count).map(|id| Member { id, slots: edge(id)..edge(id + 1) }).collect();
+            let epoch = self.site.runtime.random();
+            let (key, clock) = Clock { epoch, ..Clock::default() }.entry();
+            let shared = vec![pair(&key, Some(&clock)), pair(keyspace::SHARDED, Some(&[]))];
             self.change(|record| {
-                (record.map.members, record.map.epoch, record.last_id) =
-                    (members, self.site.runtime.random(), count - 1)
+                (record.map, record.last_id) = (Map { schema: 0, epoch, members, shared }, count - 1)
             })?;
         }
-        let map = self.map();
-        let (key, clock) = Clock { epoch: map.epoch, ..Clock::default() }.entry();
+        let (map, replaced) = (self.map(), self.record.borrow().replaced.clone());
+        fan_out(
+            replaced.iter().map(|member| self.ask::<Pairs>(member.id, Ask::Release(member.slots.clone()))),
+        )
+        .await?;
         let adopt = |member: &Member| {
             self.ask::<()>(
                 member.id,
-                Ask::Adopt { slots: member.slots.clone(), shared: vec![pair(&key, Some(&clock))], schema: 0 },
+                Ask::Adopt { slots: member.slots.clone(), shared: map.shared.clone(), schema: map.schema },
             )
         };
         fan_out(map.members.iter().map(adopt)).await?;
-        self.change(|record| record.is_founded = true)
+        self.change(|record| (record.is_founded, record.replaced) = (true, Vec::new()))
     }
 
     async fn define(&self, request: Envelope) -> Result<Envelope> {
@@ -247,9 +260,9 @@ impl Directory {
         let map = Rc::new(self.map());
         let gatherer = match &*gatherer {
             Some(known) => known.clone(),
-            None => {
-                gatherer.insert(Gatherer::new(self.site.clone(), map.clone(), None).await?.into()).clone()
-            }
+            None => gatherer
+                .insert(Gatherer::new(self.site.clone(), map.clone(), None, Rc::default()).await?.into())
+                .clone(),
         };
         gatherer.serve_lasting(map, request).await
     }
@@ -272,7 +285,7 @@ impl Directory {
         self.finish_move().await
     }
 
-    async fn finish_move(&self) -> Result<()> {
+    pub(super) async fn finish_move(&self) -> Result<()> {
         let moving = self.record.borrow().moving.clone();
         if let Some(moving) = moving {
             if !moving.is_due {

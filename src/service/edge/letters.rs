@@ -1,6 +1,7 @@
 //! What routers, shards and the directory tell each other. They trust one another.
 
 use std::net::IpAddr;
+use std::rc::Rc;
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -8,6 +9,7 @@ use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::cluster::ClusterSnapshot;
 use super::{Site, Slots};
 use crate::auth::Peer;
 use crate::error;
@@ -16,9 +18,11 @@ use crate::model::access::{Reach, Rights};
 use crate::model::codec::{deserialize, serialize};
 use crate::model::runtime::{Task, boxed};
 use crate::model::{Error, Result, exchange};
-use crate::service::{Admitted, Front, Service};
+use crate::service::{Admitted, Front, Service, Visit};
+use crate::table::Tally;
+use crate::table::catalog::Catalog;
 use crate::table::shard::Slot;
-use crate::table::view::Clock;
+use crate::table::view::{Clock, Shard};
 
 /// An HTTP request, or with a `status` its response.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -50,8 +54,8 @@ impl Envelope {
 
     pub fn admit(&self, front: &Front, now: i64) -> Result<Admitted> {
         let (head, peer) = self.open()?;
-        let route = front.route(&head);
-        front.admit(head, route, peer, now)
+        let mut visit = Visit::new(&head, front.route(&head), peer);
+        front.admit(head, &mut visit, now)
     }
 
     pub fn with_body(&self, body: impl Into<Bytes>) -> Self {
@@ -139,6 +143,10 @@ pub struct Map {
 }
 
 impl Map {
+    pub async fn catalog(self: &Rc<Self>) -> Result<Rc<Catalog>> {
+        Ok(Shard::load(&ClusterSnapshot::outline(self.clone()), Rc::default()).await?.catalog)
+    }
+
     pub fn owner(&self, slot: Slot) -> usize {
         self.members.partition_point(|member| member.slots.end <= slot).min(self.members.len() - 1)
     }
@@ -166,6 +174,11 @@ pub enum Copied {
 pub enum Ask {
     /// Answered with an [`Envelope`].
     Serve(Envelope),
+    /// The same, for a request that waits for a change. One of its shards counts it.
+    Wait {
+        request: Envelope,
+        is_counted: bool,
+    },
     /// The same, for a request that changes the schema to its version `schema`.
     Define {
         request: Envelope,
@@ -179,11 +192,18 @@ pub enum Ask {
         rights: Rights,
     },
     Clock,
+    /// The same, once the requests under way have ended. It then takes none until its next `Pin`.
+    StandStill,
+    /// Adds this to its own, and answers with a [`Report`].
+    Report(Tally),
     /// Answered with the snapshot's id and its shared entries. The search indexes of `searched` are made current first.
     Pin {
         floor: Clock,
         searched: Vec<String>,
         millis: f64,
+        is_still: bool,
+        /// Of the router's earlier reads.
+        traffic: Tally,
     },
     Get {
         pin: u64,
@@ -216,6 +236,17 @@ pub enum Ask {
     Split(Slot),
     /// With the shard after it.
     Merge(Slot),
+    Restore {
+        number: u64,
+        entries: Bytes,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub stored_bytes: u64,
+    pub waiting_clients: i64,
+    pub traffic: Tally,
 }
 
 pub fn object_name(id: u32) -> String {

@@ -9,6 +9,7 @@ mod directory;
 mod letters;
 mod moving;
 mod place;
+mod restore;
 mod router;
 mod shard;
 mod store;

@@ -126,9 +126,7 @@ pub fn place(
                 .and_then(|(it, table)| table.slot_of_partition(it.value()))
                 .map_or(Place::Anywhere, Place::At)
         }
-        Command::Tunnel { step: TunnelStep::Checkpoint { .. }, .. } | Command::Compact | Command::Advise => {
-            Place::Everywhere
-        }
+        Command::Tunnel { step: TunnelStep::Checkpoint { .. }, .. } | Command::Compact => Place::Everywhere,
         Command::Tunnel { .. } => gathered(map, EVERY, last),
         Command::Search { table, call, options } => {
             let scope = Scope {
@@ -161,12 +159,17 @@ pub fn place(
                 (_, None) => Place::Anywhere,
             }
         }
+        Command::Advise => gathered(map, EVERY, Scope { is_report: true, ..plain }),
         Command::Stats => gathered(
             map,
             EVERY,
-            Scope { searched: catalog.visible().map(|table| table.name.clone()).collect(), ..plain },
+            Scope {
+                searched: catalog.visible().map(|table| table.name.clone()).collect(),
+                is_report: true,
+                ..plain
+            },
         ),
-        Command::Archive { call: ArchiveCall::Import, .. } => Place::Scattered,
+        Command::Archive { call: ArchiveCall::Import | ArchiveCall::Restore, .. } => Place::Scattered,
         Command::Archive { .. } => Place::Lasting(Scope { is_lasting: true, ..last }),
         Command::ListTables
         | Command::Describe { .. }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::sync::{Mutex, RwLock};
 
-use super::letters::{Ask, Envelope, Letter, Pairs, answer, moved, pair};
+use super::letters::{Ask, Envelope, Letter, Pairs, Report, answer, moved, pair};
 use super::store::{ShardSnapshot, ShardStore, State, load_state, push_state};
 use super::{DIRECTORY, Disk, Site};
 use crate::error;
@@ -28,6 +28,7 @@ const PAGE_BYTES: usize = 1 << 20;
 const SPLIT_BYTES: u64 = 4 << 30;
 /// Cloudflare advises no more than 1,000.
 const SPLIT_REQUESTS_PER_SECOND: u32 = 600;
+const STILL_MILLIS: f64 = 5000.0;
 const LOAD_WINDOW_MILLIS: f64 = 10_000.0;
 
 pub(super) struct Running {
@@ -46,13 +47,16 @@ pub struct Shard {
     /// When this window began, and its requests.
     load: Cell<(f64, u32)>,
     alarm: Cell<Option<i64>>,
+    /// Until this uptime it changes nothing, for a snapshot of all shards.
+    still_until: Cell<f64>,
+    waiting_clients: Cell<i64>,
 }
 
 impl Shard {
     pub fn open(site: Site, disk: Rc<dyn Disk>) -> Result<Rc<Self>> {
         let (state, load) = (RefCell::new(load_state(&*disk)?), Cell::new((site.runtime.uptime(), 0)));
-        let (running, gate, alarm) = Default::default();
-        Ok(Rc::new(Self { site, disk, state, running, gate, load, alarm }))
+        let (running, gate, alarm, still_until, waiting_clients) = Default::default();
+        Ok(Rc::new(Self { site, disk, state, running, gate, load, alarm, still_until, waiting_clients }))
     }
 
     /// Saves the state along with `writes`.
@@ -103,18 +107,31 @@ impl Shard {
         ) {
             return boxed(self.step_move(ask)).await;
         }
+        if matches!(ask, Ask::StandStill) {
+            let _alone = self.gate.write().await;
+            self.still_until.set(self.site.runtime.uptime() + STILL_MILLIS);
+        }
         let turn = self.gate.read().await;
-        if stamp.is_some_and(|stamp| stamp != self.state.borrow().stamp) {
+        let is_still = self.site.runtime.uptime() < self.still_until.get();
+        let is_held_up = is_still && matches!(ask, Ask::Serve(_) | Ask::Push { .. });
+        if is_held_up || stamp.is_some_and(|stamp| stamp != self.state.borrow().stamp) {
             return Err(moved());
         }
         let running = self.running().await?;
         let (service, engine) = (&running.service, &running.service.engine);
         Ok(match ask {
             Ask::Serve(request) => {
-                // A request that only waits must not hold up a move, which wakes it.
-                let _turn = abandoned.is_none().then_some(turn);
                 self.watch_load();
-                answer(service.serve(request, abandoned.unwrap_or(boxed(std::future::pending()))).await)
+                answer(service.serve(request, boxed(std::future::pending())).await)
+            }
+            Ask::Wait { request, is_counted } => {
+                // It must not hold up a move, which wakes it.
+                drop(turn);
+                self.waiting_clients.update(|count| count + i64::from(is_counted));
+                let response =
+                    service.serve(request, abandoned.unwrap_or(boxed(std::future::pending()))).await;
+                self.waiting_clients.update(|count| count - i64::from(is_counted));
+                answer(response)
             }
             Ask::Define { request, schema, floor } => {
                 answer(boxed(self.define(&running, request, schema, floor)).await)
@@ -130,9 +147,20 @@ impl Shard {
                 .await;
                 answer(verdicts.into_iter().collect::<Result<Vec<_>>>())
             }
-            Ask::Clock => answer(Ok(engine.view().await?.clock)),
+            Ask::Report(traffic) => {
+                engine.traffic.absorb(traffic);
+                let (stored_bytes, waiting_clients) = (self.disk.size(), self.waiting_clients.get());
+                answer(Ok(Report { stored_bytes, waiting_clients, traffic: engine.traffic.tally() }))
+            }
+            Ask::Clock | Ask::StandStill => answer(Ok(engine.view().await?.clock)),
             Ask::Size => answer(Ok(self.disk.size())),
-            Ask::Pin { floor, searched, millis } => answer(running.pin(floor, &searched, millis).await),
+            Ask::Pin { is_still: true, .. } if !is_still => return Err(moved()),
+            Ask::Pin { floor, searched, millis, is_still, traffic } => {
+                engine.traffic.absorb(traffic);
+                let pinned = running.pin(floor, &searched, millis).await;
+                self.still_until.update(|until| if is_still { 0.0 } else { until });
+                answer(pinned)
+            }
             Ask::Get { pin, keys } => answer(running.get(pin, &keys).await),
             Ask::Scan { pin, range: [start, end], is_backward, most } => {
                 let direction = if is_backward { Direction::Backward } else { Direction::Forward };

@@ -73,8 +73,8 @@ pub fn check_digest(head: &Parts, body: &[u8]) -> Result<()> {
     }
 }
 
-pub fn conclude(response: &mut Response<Bytes>, request_id: String, now: i64) {
-    let (digest, seal) = (digest(response.body()), response.extensions_mut().remove::<Seal>());
+pub fn conclude(response: &mut Response<Bytes>, seal: Option<&Seal>, request_id: String, now: i64) {
+    let digest = digest(response.body());
     let (headers, date) = (response.headers_mut(), date_text(now, 0).replace("0000Z", "Z"));
     let own = [
         (DIGEST, digest),
@@ -86,7 +86,7 @@ pub fn conclude(response: &mut Response<Bytes>, request_id: String, now: i64) {
         HeaderValue::try_from(value).into_iter().for_each(|value| _ = headers.insert(name, value));
     }
     if let Some(Seal { account, key, path }) = seal {
-        let proof = format!("OTS {account}:{}", key.sign_response(&(signed_lines(headers) + &path)));
+        let proof = format!("OTS {account}:{}", key.sign_response(&(signed_lines(headers) + path)));
         headers.extend(HeaderValue::try_from(proof).ok().map(|proof| (http::header::AUTHORIZATION, proof)));
     }
 }

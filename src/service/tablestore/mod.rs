@@ -19,7 +19,7 @@ mod write;
 use bytes::Bytes;
 use http::{Response, StatusCode};
 
-use self::envelope::Seal;
+pub use self::envelope::Seal;
 pub use self::envelope::{authenticate, conclude, is_tablestore};
 pub use self::fault::render as render_fault;
 use self::fault::{PROTOBUF, fault, unsupported};
@@ -51,13 +51,9 @@ impl<S: Store> Service<S> {
             Call { service: self, request, grant: self.grant(&request.credential)? },
             request.head.uri.path(),
         );
-        let mut response = match call.answer(path.rsplit('/').next().unwrap_or_default(), &body).await {
-            Ok(body) => respond(StatusCode::OK, PROTOBUF, body),
-            Err(error) => self.front.refuse(request.route, &error, self.runtime.now()),
-        };
-        let seal = |key| Seal { account: request.account.name.clone(), key, path: path.to_owned() };
-        request.credential.signing_key.clone().map(|key| response.extensions_mut().insert(seal(key)));
-        Ok(response)
+        call.answer(path.rsplit('/').next().unwrap_or_default(), &body)
+            .await
+            .map(|body| respond(StatusCode::OK, PROTOBUF, body))
     }
 }
 

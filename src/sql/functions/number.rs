@@ -81,6 +81,12 @@ pub const PLUS: Function = strict("+", 2..=2, |it| match it[0] {
 
 pub static FUNCTIONS: &[Function] = &[
     PLUS,
+    #[cfg(feature = "tablestore")]
+    strict("as double", 1..=1, |it| give(it[0].as_number().map(Value::Double))),
+    #[cfg(feature = "tablestore")]
+    strict("as bigint", 1..=1, |it| {
+        give(it[0].as_integer().or(it[0].as_number().map(|it| it as i64)).map(Value::Int64))
+    }),
     strict("-", 2..=2, |it| match (it[0], it[1]) {
         (Value::Date { millis: left, .. }, Value::Date { millis: right, .. }) => {
             Some(Ok(Datum::integer(left - right)))

@@ -150,12 +150,15 @@ impl Change {
         let (ChangeKind::Insert { columns, .. } | ChangeKind::Update(columns)) = &self.kind else { return };
         let retype = |(term, name): (&mut Term, &String)| {
             let column = mapping.columns.iter().find(|column| column.0.eq_ignore_ascii_case(name));
-            let Some(((_, kind), (is_negative, value))) = column.zip(term.literal()) else { return };
+            let Some(kind @ ("bigint" | "double")) = column.and_then(|column| column.1.split('(').next())
+            else {
+                return;
+            };
+            let Some((is_negative, value)) = term.literal() else { return term.convert(kind, name) };
             let sign = if is_negative { -1 } else { 1 };
-            let typed = match kind.split('(').next() {
-                Some("bigint") => value.as_integer().and_then(|it| it.checked_mul(sign)).map(Value::Int64),
-                Some("double") => value.as_number().map(|it| Value::Double(it * sign as f64)),
-                _ => None,
+            let typed = match kind {
+                "bigint" => value.as_integer().and_then(|it| it.checked_mul(sign)).map(Value::Int64),
+                _ => value.as_number().map(|it| Value::Double(it * sign as f64)),
             };
             if let Some(typed) = typed {
                 (term.kind, term.operands) = (TermKind::Constant(typed.into()), Vec::new());
@@ -169,6 +172,20 @@ impl Change {
                 retype((term, name));
             }
         }
+    }
+}
+
+impl Term {
+    /// Gives a computed number the type of the `column` that it goes into.
+    fn convert(&mut self, kind: &str, column: &str) {
+        // That is an increment, which keeps the type.
+        if kind == "bigint" && self.step(|name| name.eq_ignore_ascii_case(column)).is_some() {
+            return;
+        }
+        let kind = TermKind::Call { name: format!("as {kind}"), is_distinct: false };
+        let call = Term { kind, operands: Vec::new(), at: self.at, parameter: None, height: self.height + 1 };
+        let operand = std::mem::replace(self, call);
+        self.operands.push(operand);
     }
 }
 

@@ -49,7 +49,9 @@ impl<S: Store> Archivist<S> {
 
     pub async fn execute(&self, call: ArchiveCall, arguments: Owned, caller: &Caller) -> Result<Reply> {
         let _running = self.engine.enter()?;
-        if call != ArchiveCall::Import {
+        if call == ArchiveCall::Restore {
+            return Err(error!(InvalidArgument, "this server is restored while it is stopped, with --data"));
+        } else if call != ArchiveCall::Import {
             return self.read(call, parse::arguments(&arguments.0)?).await.map(Reply::Packed);
         }
         // Only a server limits its callers' time.

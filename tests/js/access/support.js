@@ -85,7 +85,7 @@ export async function stage(t, flags = []) {
 }
 
 /** The request that `connect` starts with: no calls. */
-export const NO_CALLS = Uint8Array.of(1, 0, 0, 0);
+export const NO_CALLS = Uint8Array.of(1, 0, 0, 0, 0);
 
 export const post = (server, token, { route = "call", body = NO_CALLS, headers } = {}) =>
   fetch(`${server.url}/$tabletide/${route}`, {

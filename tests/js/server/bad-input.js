@@ -95,7 +95,7 @@ const wrap = (tag, ...parts) => nested(tag, 1, [], bytes(...parts));
 
 function call(method, ...items) {
   const request = wrap(ARRAY, string(method), string("jobs"), ...items);
-  return bytes([1, 0, 0, 1, 1], varint(request.length), request, [0]);
+  return bytes([1, 0, 0, 0, 1, 1], varint(request.length), request, [0, 0, 0]);
 }
 
 describe("bad input", { timeout }, () => {
@@ -106,7 +106,7 @@ describe("bad input", { timeout }, () => {
         ['{"table":"jobs"}', /version 1/],
         [Uint8Array.of(2, 0, 0, 0), /version 1/],
         [bytes([1], Buffer.alloc(64, 255)), /malformed/],
-        [bytes([1, 0, 0], varint(2 ** 50)), /malformed/],
+        [bytes([1, 0, 0, 0], varint(2 ** 50)), /malformed/],
       ]) {
         assert.match(await send({ route, body }), new RegExp(`^400 InvalidArgument: .*${message.source}`));
       }
@@ -167,7 +167,7 @@ describe("bad input", { timeout }, () => {
   });
 
   survives("too many calls or keys in a small body are refused", async ({ send }) => {
-    const calls = bytes([1, 0, 0], varint(MIB), Buffer.alloc(3 * MIB));
+    const calls = bytes([1, 0, 0, 0], varint(MIB), Buffer.alloc(5 * MIB));
     assert.match(await send({ body: calls }), /^400 .*4,096 calls/);
     assert.match(await send({ body: call("getMany", wrap(ARRAY, Buffer.alloc(MIB))) }), /^413 .*keys/);
   });
@@ -176,7 +176,7 @@ describe("bad input", { timeout }, () => {
     const { server, sign } = await stage(t, ["--request-memory", "64"]);
     const [token, before] = [await sign({ table: "jobs", permissions: "r" }), peakMib(server)];
     for (const [route, start, itemBytes] of [
-      ["call", [1, 0, 0], 3],
+      ["call", [1, 0, 0, 0], 5],
       ["wait", [1], 5],
     ]) {
       const count = Math.floor((12 * MIB) / itemBytes);

@@ -88,6 +88,7 @@ tableTest("statements write values of the mapping's types", {}, async (table) =>
     row(2, { n: -6_000_000_000n, price: -3 }),
   ]);
   await run(`UPDATE ${table.name} SET n = n + 1, price = 5 WHERE p = 'a' AND id = 1`);
+  await run(`UPDATE ${table.name} SET n = n * 1.0, price = price * 2 - 5 WHERE p = 'a' AND id = 1`);
   await run(`DELETE FROM ${table.name} WHERE p = 'a' AND id = 2`);
   assert.deepEqual(await table.rows(), [row(1, { n: 6n, price: 5 })]);
 });

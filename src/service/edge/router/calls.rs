@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::{Gatherer, Router};
 use crate::model::command::Command;
 use crate::model::runtime::boxed;
-use crate::model::value::{Owned, Value};
+use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
 use crate::service::Admitted;
 use crate::service::calls::{authorized, check_size};
@@ -16,7 +16,6 @@ use crate::service::edge::letters::{Ask, Envelope, Map, fan_out};
 use crate::service::edge::place::{Place, place};
 use crate::sync::wire::{self, Answer, Call, Calls};
 use crate::table::shard::EVERY_SLOT;
-use crate::table::view::Shard;
 use crate::{bail, error};
 
 pub type Answers = Vec<Result<Answer>>;
@@ -151,6 +150,9 @@ impl Gatherer {
             Place::Lasting(_) => {
                 only(self.site.ask(DIRECTORY, None, Ask::Serve(batch.with(vec![call]))).await?)
             }
+            Place::Gathered(scope) if scope.is_report => {
+                only(self.with_reports(self.gather(scope, batch.with(vec![call]))).await?)
+            }
             Place::Gathered(scope) => only(self.gather(scope, batch.with(vec![call])).await?),
             _ => self.scatter(batch, command, call).await,
         }
@@ -163,15 +165,8 @@ impl Gatherer {
 
     /// For the directory, whose map is the newest.
     pub async fn serve_lasting(&self, map: Rc<Map>, request: Envelope) -> Result<Envelope> {
-        let catalog = Shard::load(
-            &{
-                self.cluster.0.map.replace(map.clone());
-                self.cluster.outline()
-            },
-            Rc::default(),
-        )
-        .await?
-        .catalog;
+        let catalog = map.catalog().await?;
+        self.cluster.0.map.replace(map.clone());
         self.service.engine.assume(catalog.clone());
         self.service.note_access();
         let (admitted, calls) = (
@@ -191,12 +186,9 @@ impl Gatherer {
     }
 }
 
-/// Counts add up, and lists join.
+/// Counts add up.
 fn sum(answers: Vec<Answer>) -> Answer {
-    let extras: Vec<Owned> = answers.into_iter().filter_map(|answer| answer.extra).collect();
-    let extra = extras.first().map(|first| match first.value() {
-        Value::Array(_) => Owned::array(extras.iter().flat_map(Owned::items)),
-        _ => Value::integer(extras.iter().filter_map(|count| count.value().as_integer()).sum()).into(),
-    });
+    let counts = answers.iter().filter_map(|answer| answer.extra.as_ref()?.value().as_integer());
+    let extra = counts.reduce(|sum, count| sum + count).map(|sum| Value::integer(sum).into());
     Answer { extra, ..Answer::default() }
 }

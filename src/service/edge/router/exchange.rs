@@ -8,7 +8,7 @@ use super::Gatherer;
 use super::scatter::{by_slot, operations_in};
 use crate::model::Result;
 use crate::model::access::{Caller, Rights};
-use crate::model::exchange::{Parcel, Position, Request, Response, Verdict};
+use crate::model::exchange::{Parcel, Request, Response, Verdict};
 use crate::model::value::Owned;
 use crate::service::edge::cluster::Scope;
 use crate::service::edge::letters::{Ask, fan_out};
@@ -140,15 +140,19 @@ impl Gatherer {
         streams
             .chain(request.parcels.iter_mut().map(|parcel| &mut parcel.stream))
             .for_each(|it| *it = hashed(it));
-        // The edge is never restored, so any position of its own is in its history.
-        request.position.take_if(|position: &mut Position| position.epoch == self.map.epoch);
+        // Only a restore ends an epoch here, so any position in the present one is in its history.
+        if let Some(position) = request.position.take().filter(|position| position.epoch != self.map.epoch) {
+            self.cluster.narrow(Scope { members: members.clone(), ..Scope::default() });
+            let (table, key) = (request.table.clone(), request.key.clone());
+            let probe = Request { table, key, position: Some(position), ..Request::default() };
+            let response = engine.exchange(probe, caller.clone(), Rights { read: false, ..rights }).await?;
+            if let Response::Forked(_) = response {
+                return Ok(response);
+            }
+        }
         let (count, scope) =
             (request.parcels.len(), Scope { members: members.clone(), is_final: true, ..Scope::default() });
-        let verdicts = if request.position.is_none() {
-            self.decide(&table, &mut request, (&caller, rights)).await?
-        } else {
-            Vec::new()
-        };
+        let verdicts = self.decide(&table, &mut request, (&caller, rights)).await?;
 
         self.cluster.narrow(scope.clone());
         if rights.read && engine.view().await?.catalog.table(&request.table)?.feed_start.is_none() {

@@ -14,18 +14,17 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::cluster::Cluster;
-use super::letters::{Ask, Envelope, Map, fan_out, moved};
+use super::letters::{Ask, Envelope, Map, Report, fan_out, moved};
 use super::place::{Detour, Place};
 use super::{DIRECTORY, Site};
+use crate::error;
 use crate::model::runtime::{Task, boxed};
 use crate::model::{Code, Result};
 use crate::service::{Admitted, Front, Route, Service, TEXT, Visit, respond};
 use crate::sync::wire;
-use crate::table::Engine;
 use crate::table::catalog::Catalog;
 use crate::table::shard::{SLOTS, Slot};
-use crate::table::view::Shard;
-use crate::{bail, error};
+use crate::table::{Engine, Traffic};
 
 /// Shards check every request against the schema, so this bounds only how late a CORS rule holds.
 const MAP_MILLIS: i64 = 10_000;
@@ -40,6 +39,7 @@ struct Known(Rc<Map>, Option<Rc<Catalog>>, i64);
 #[derive(Default)]
 pub struct Router {
     known: RefCell<Option<Known>>,
+    unreported: Rc<Traffic>,
 }
 
 /// The service on a merged snapshot. A Worker's requests can share nothing that waits, so each has its own.
@@ -51,12 +51,17 @@ pub struct Gatherer {
 }
 
 impl Gatherer {
-    pub async fn new(site: Site, map: Rc<Map>, catalog: Option<Rc<Catalog>>) -> Result<Self> {
-        let cluster = Cluster::new(site.clone(), map.clone());
+    pub async fn new(
+        site: Site,
+        map: Rc<Map>,
+        catalog: Option<Rc<Catalog>>,
+        unreported: Rc<Traffic>,
+    ) -> Result<Self> {
+        let cluster = Cluster::new(site.clone(), map.clone(), unreported);
         let engine = Engine::new(cluster.clone(), site.table_clock());
         engine.assume(match catalog {
             Some(catalog) => catalog,
-            None => Shard::load(&cluster.outline(), Rc::default()).await?.catalog,
+            None => map.catalog().await?,
         });
         let service = Service::new(engine, site.front()?, site.runtime.clone(), site.options());
         Ok(Self { site, map, cluster, service })
@@ -108,6 +113,21 @@ impl Gatherer {
         answer.map(Envelope::into_response)
     }
 
+    /// While `read` runs, the router's service has the figures of all shards as its own.
+    async fn with_reports<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
+        let (own, unreported) = (&self.service.engine.traffic, &self.cluster.0.unreported);
+        unreported.absorb(own.take());
+        let ask = |at| self.ask::<Report>(at, Ask::Report(unreported.take()));
+        let reports = fan_out((0..self.map.members.len()).map(ask)).await?;
+        self.cluster.0.stored_bytes.set(reports.iter().map(|report| report.stored_bytes).sum());
+        self.service.front.metrics.waiting.set(reports.iter().map(|report| report.waiting_clients).sum());
+        reports.into_iter().for_each(|report| own.absorb(report.traffic));
+        let outcome = read.await;
+        // The shards still have it.
+        own.take();
+        outcome
+    }
+
     /// Lists the shards, after splitting or merging the one that the query names by a slot.
     async fn manage(&self, admitted: &Admitted) -> Result<Response<Bytes>> {
         let (grant, query) =
@@ -140,6 +160,12 @@ impl Gatherer {
     }
 }
 
+impl Drop for Gatherer {
+    fn drop(&mut self) {
+        self.cluster.0.unreported.absorb(self.service.engine.traffic.take());
+    }
+}
+
 impl Router {
     async fn gatherer(&self, site: &Site, oldest: i64) -> Result<Gatherer> {
         let known = self.known.borrow().clone().filter(|known| known.2 >= oldest);
@@ -147,7 +173,7 @@ impl Router {
             Some(known) => known,
             None => Known(Rc::new(site.ask(DIRECTORY, None, Ask::Map).await?), None, site.runtime.now()),
         };
-        let gatherer = Gatherer::new(site.clone(), map.clone(), catalog).await?;
+        let gatherer = Gatherer::new(site.clone(), map.clone(), catalog, self.unreported.clone()).await?;
         self.known.replace(Some(Known(map, Some(gatherer.service.engine.known_catalog()), fetched)));
         Ok(gatherer)
     }
@@ -228,7 +254,8 @@ impl Router {
                 boxed(gatherer.manage(&admitted)).await
             }
             Route::Metrics => {
-                bail!(InvalidArgument, "the edge has no metrics of its own; Cloudflare keeps them")
+                gatherer.service.grant(&admitted.credential)?.check_stats()?;
+                boxed(gatherer.with_reports(async { gatherer.service.metrics(&admitted) })).await
             }
             _ => boxed(gatherer.speak_azure(self, admitted, request)).await,
         }

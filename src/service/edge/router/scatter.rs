@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Gatherer;
 use super::calls::Batch;
-use crate::model::command::{Action, Command, Condition, Operation, Write};
+use crate::model::command::{Action, ArchiveCall, Command, Condition, Operation, Write};
 use crate::model::exchange::{Parcel, Request};
 use crate::model::pack::{Packer, Writer, pack};
 use crate::model::value::{Owned, Value};
 use crate::model::{Code, Result, key, parse};
+use crate::service::edge::DIRECTORY;
 use crate::service::edge::cluster::Scope;
+use crate::service::edge::letters::Ask;
 use crate::service::hashed;
 use crate::sql;
 use crate::sync::wire::{Answer, Call};
+use crate::table::archive::malformed;
 use crate::table::catalog::Table;
 use crate::table::shard::Slot;
 use crate::{bail, error};
@@ -39,8 +42,17 @@ impl Gatherer {
             Command::Write(write) => self.put_many(batch, &write, call).await,
             Command::WriteEach(writes) => self.write_each(batch, &writes, call).await,
             Command::Sql(arguments) => self.change_rows(batch, &arguments, call.number).await,
+            Command::Archive { call: ArchiveCall::Restore, arguments } => self.restore(&arguments).await,
             _ => Ok(Err(error!(InvalidArgument, "the edge imports rows as CSV or JSON, but not an export"))),
         }
+    }
+
+    async fn restore(&self, arguments: &Owned) -> Result<Result<Answer>> {
+        let mut arguments = parse::arguments(&arguments.0)?;
+        let number = arguments.take("the number").integer(0..=i64::from(u32::MAX))? as u64;
+        let Value::Binary(entries) = arguments.take("the entries").value() else { return Err(malformed()) };
+        let ask = Ask::Restore { number, entries: entries.to_vec().into() };
+        Ok(self.site.ask(DIRECTORY, None, ask).await.map(|()| Answer::default()))
     }
 
     /// What would make a slot refuse its part, as far as that does not depend on its rows.

@@ -36,7 +36,8 @@ impl Gatherer {
             }
         }
         let listen = |&at: &usize| {
-            let letter = self.site.letter(Some(self.map.stamp(at)), Ask::Serve(request.clone()));
+            let ask = Ask::Wait { request: request.clone(), is_counted: members.first() == Some(&at) };
+            let letter = self.site.letter(Some(self.map.stamp(at)), ask);
             self.site.post.await_answer(&object_name(self.map.members[at].id), letter)
         };
         let first = async {
