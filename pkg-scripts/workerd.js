@@ -17,6 +17,7 @@ const OPTIONS = {
   "cors-origin": { ...text, multiple: true, default: [] },
   schema: text,
   shards: text,
+  latency: text,
   "split-bytes": text,
   "split-requests-per-second": text,
 };
@@ -43,6 +44,17 @@ function accountIn(folder) {
   if (!existsSync(file)) writeFileSync(file, made, { mode: 0o600 });
   return JSON.parse(readFileSync(file, "utf8"));
 }
+
+/** Here objects answer at once, and so hide races. @param {number} millis @returns {string} */
+const slowed = (millis) => `
+  import { TabletideShard as Shard } from "./edge.js";
+  export { default } from "./edge.js";
+  export class TabletideShard extends Shard {
+    async ask(name, letter) {
+      await scheduler.wait(Math.random() * ${millis});
+      return super.ask(name, letter);
+    }
+  }`;
 
 /**
  * Runs the built `tabletide/edge`.
@@ -81,6 +93,9 @@ export async function startEdge(args, from = ".") {
     port: Number(address.port || 80),
     modulesRoot: dist,
     modules: [
+      ...(flags.latency
+        ? [{ type: "ESModule", path: join(dist, "slow.js"), contents: slowed(number("latency")) }]
+        : []),
       { type: "ESModule", path: join(dist, "edge.js") },
       { type: "CompiledWasm", path: join(dist, "tabletide-edge.wasm") },
     ],

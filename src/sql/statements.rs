@@ -129,7 +129,12 @@ impl<S: Store> Statements<S> {
     async fn change(&self, call: Call, caller: &Caller) -> Result<Reply> {
         let (engine, shared, own) = (self.engine.clone(), self.memory.clone(), caller.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
-            Self::stage(&engine, &shared, view, &call, &own).await.map(|staged| staged.1.len() as u64)
+            let (table, operations) = Self::operations(&engine, &shared, view, &call, &own).await?;
+            if !operations.is_empty() {
+                let applied = view.write_all(&table, operations.clone()).await?;
+                engine.traffic.of(&table).wrote(&operations, &applied, None);
+            }
+            Ok(operations.len() as u64)
         };
         self.engine.write_counted(caller, work).await
     }
@@ -140,9 +145,15 @@ impl<S: Store> Statements<S> {
         &self,
         call: Call,
         caller: &Caller,
+        stream: &crate::model::access::Stream,
     ) -> Result<(Rc<Table>, Vec<(Operation, Option<String>)>)> {
         let mut view = self.engine.view().await?;
-        let (table, operations) = Self::stage(&self.engine, &self.memory, &mut view, &call, caller).await?;
+        let (table, operations) =
+            Self::operations(&self.engine, &self.memory, &mut view, &call, caller).await?;
+        // Once some slots have taken their part, the statement would collide with its own rows.
+        if !operations.is_empty() && view.watermark(stream).await? == 0 {
+            view.write_all(&table, operations.clone()).await?;
+        }
         let (mut keys, mut etags) = (crate::kv::Entries::default(), Vec::new());
         operations.iter().for_each(|operation| keys.push(&table.key_of(operation.row.fields()), None));
         let mut add = |_, row: Option<&crate::table::Row<'_>>| {
@@ -154,7 +165,7 @@ impl<S: Store> Statements<S> {
         Ok((table.clone(), operations.into_iter().zip(etags).collect()))
     }
 
-    async fn stage(
+    async fn operations(
         engine: &Engine<S>,
         shared: &Cell<usize>,
         view: &mut View<S::Snapshot>,
@@ -185,10 +196,6 @@ impl<S: Store> Statements<S> {
             rows: Cell::new(0),
         };
         run.program(&plan.program, &[], &mut operations).await?;
-        if !operations.all.is_empty() {
-            let applied = view.write_all(&table, operations.all.clone()).await?;
-            engine.traffic.of(&table).wrote(&operations.all, &applied, None);
-        }
         Ok((table.clone(), operations.all))
     }
 

@@ -48,6 +48,8 @@ pub struct Table {
     pub key: Vec<KeyColumn>,
     pub settings: Settings,
     pub dictionary: Rc<Dictionary>,
+    /// A shard learns names here instead, and spells them out, so that its rows mean the same in any other.
+    pub spelt: Rc<Dictionary>,
     pub indexes: Vec<Index>,
     pub tunnels: Vec<Tunnel>,
     pub search_indexes: Vec<SearchIndex>,
@@ -138,12 +140,13 @@ impl Table {
         self.key.iter().position(|key| key.name.as_bytes() == column)
     }
 
-    /// The key's, and then those that have been written often enough to be numbered.
+    /// The key's, and then those that have been written often enough to be learnt.
     pub fn known_columns(&self) -> impl Iterator<Item = &[u8]> {
         self.key
             .iter()
             .map(|column| column.name.as_bytes())
-            .chain((0..).map_while(|number| self.dictionary.name(number)))
+            .chain(self.dictionary.names())
+            .chain(self.spelt.names())
     }
 
     pub fn automatic_position(&self) -> Option<usize> {

@@ -38,6 +38,10 @@ impl Dictionary {
         self.names.get(number as usize).map(Vec::as_slice)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.names.iter().map(Vec::as_slice)
+    }
+
     pub fn would_learn(&self, column: Column<'_>) -> bool {
         column.number == Column::UNNUMBERED && column.name.len() <= LONGEST_NAME && self.len() < MOST_NAMES
     }

@@ -139,6 +139,7 @@ fn merge_tables(table: &mut Table, other: Table) {
     table.log_trim_due = earlier(table.log_trim_due, other.log_trim_due);
     table.feed_start = table.feed_start.zip(other.feed_start).map(|(own, other)| own.max(other));
     table.cuts.extend(other.cuts);
+    other.spelt.names().for_each(|name| Rc::make_mut(&mut table.spelt).learn(name));
 }
 
 /// One version of a shared entry that holds for the rows of two shards.
@@ -271,9 +272,10 @@ impl<S: Store> Engine<S> {
         request: Request,
         caller: Caller,
         rights: Rights,
+        starts_feed: bool,
     ) -> Result<Vec<Verdict>> {
         let _running = self.enter()?;
-        self.push(request.into(), caller, rights).await
+        self.push(request.into(), caller, rights, starts_feed).await
     }
 }
 

@@ -227,7 +227,8 @@ impl TableTraffic {
             if outcome.etag.is_some() && !outcome.existed {
                 counts.created += 1;
                 let is_rising = crate::model::codec::compare(key, &counts.last_created).is_gt();
-                *(if is_rising { &mut counts.rising } else { &mut counts.falling }) += 1;
+                counts.rising += u64::from(is_rising);
+                counts.falling += u64::from(!is_rising || counts.last_created.is_empty());
                 key.clone_into(&mut counts.last_created);
             }
             let is_blind = operation.condition.is_none() && !matches!(operation.action, Action::Delete);

@@ -112,8 +112,13 @@ impl Gateway {
         let (request, router) =
             (Envelope { method, url, address, headers, ..Envelope::default() }, self.router.clone());
         let (settings, test_time) = (self.settings.clone(), self.test_time.clone());
-        let site =
-            Site { settings, post: Rc::new(namespace), runtime: Rc::new(WebRuntime::new(None)), test_time };
+        let site = Site {
+            settings,
+            post: Rc::new(namespace),
+            runtime: Rc::new(WebRuntime::new(None)),
+            test_time,
+            is_alert: false,
+        };
         start_task(boxed(async move {
             let body = async {
                 match JsFuture::from(exchange.read_body(limits::REQUEST_BYTES)).await {
@@ -147,6 +152,12 @@ pub struct Tenant {
     runtime: Rc<ObjectRuntime>,
 }
 
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        self.runtime.end();
+    }
+}
+
 #[wasm_bindgen]
 impl Tenant {
     #[wasm_bindgen(constructor)]
@@ -163,6 +174,7 @@ impl Tenant {
                 post: Rc::new(namespace),
                 runtime: runtime.clone(),
                 test_time: Rc::default(),
+                is_alert: false,
             };
             let disk = Rc::new(SqlDisk::open(sql)?);
             if name == DIRECTORY {

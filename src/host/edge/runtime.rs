@@ -7,7 +7,7 @@ use std::rc::Rc;
 use tokio::sync::Notify;
 
 use crate::host::web::WebRuntime;
-use crate::model::runtime::{Runtime, Task};
+use crate::model::runtime::{Runtime, Task, unless};
 
 const LINGER_MILLIS: f64 = 2000.0;
 
@@ -16,6 +16,8 @@ struct Activity {
     letters: Cell<usize>,
     last: Cell<f64>,
     resumed: Notify,
+    has_ended: Cell<bool>,
+    ended: Notify,
 }
 
 pub struct ObjectRuntime(Rc<WebRuntime>, Rc<Activity>);
@@ -25,6 +27,12 @@ pub struct Awake(Rc<WebRuntime>, Rc<Activity>);
 impl ObjectRuntime {
     pub fn new() -> Self {
         Self(Rc::new(WebRuntime::new(None)), Rc::default())
+    }
+
+    /// Drops the object's tasks, and what they hold. Its isolate lives on.
+    pub fn end(&self) {
+        self.1.has_ended.set(true);
+        self.1.ended.notify_waiters();
     }
 
     pub fn stay_awake(&self) -> Awake {
@@ -75,7 +83,12 @@ impl Runtime for ObjectRuntime {
     }
 
     fn spawn(&self, task: Task<'static, ()>) {
-        self.0.spawn(task);
+        let activity = self.1.clone();
+        self.0.spawn(Box::pin(async move {
+            if !activity.has_ended.get() {
+                unless(activity.ended.notified(), task).await;
+            }
+        }));
     }
 
     fn random(&self) -> u64 {

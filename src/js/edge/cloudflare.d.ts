@@ -18,7 +18,7 @@ declare module "cloudflare:workers" {
     };
     acceptWebSocket(socket: WebSocket): void;
     getWebSockets(): HibernatingSocket[];
-    abort(reason: string): void;
+    id: { toString(): string };
   }
 
   export class DurableObject<Env> {

@@ -30,6 +30,7 @@ export interface Gateway {
 
 export interface Tenant {
   deliver(letter: Uint8Array | undefined, delivery: Delivery): void;
+  free(): void;
 }
 
 interface Glue {
@@ -46,6 +47,8 @@ export class Engine {
   readonly glue = createGlue() as unknown as Glue;
   /** By their settings. */
   readonly gateways = new Map<string, Gateway>();
+  /** By their objects' ids. Nothing tells an object that it is put to sleep, so it is freed when it next wakes, or is collected. */
+  readonly tenants = new Map<string, WeakRef<Tenant>>();
   readonly #waiting = new Set<(cause: unknown) => void>();
 
   /** A trap leaves an instance's memory in any state, so the next caller gets a new one. */

@@ -25,6 +25,9 @@ export class TabletideShard extends DurableObject<Env> {
       new Sql(storage),
       new Namespace(this.env),
     );
+    const id = this.ctx.id.toString();
+    engine.tenants.get(id)?.deref()?.free();
+    engine.tenants.set(id, new WeakRef(tenant));
     this.#tenant = [engine, tenant];
     for (const socket of this.ctx.getWebSockets()) {
       const letter = socket.deserializeAttachment();

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::Site;
-use super::letters::{Ask, Map, Pairs, fan_out};
+use super::letters::{Ask, Map, Pairs, fan_out, object_name};
 use crate::kv::{
     Batch, CONTINUE, Commit, Direction, Finder, Flow, KeyRange, Observer, Role, STOP, Snapshot, Store,
     Visitor,
@@ -107,7 +107,7 @@ impl Cluster {
         let pin = || Ask::Pin {
             floor,
             searched: searched.clone(),
-            millis: if is_lasting { 600_000.0 } else { 5000.0 },
+            is_lasting,
             is_still,
             traffic: self.0.unreported.take(),
         };
@@ -217,11 +217,10 @@ struct Source {
 
 impl Pinned {
     async fn ask<T: DeserializeOwned>(&self, at: usize, ask: Ask) -> Result<T> {
-        self.cluster
-            .upgrade()
-            .ok_or_else(|| error!(Closed, "the request has ended"))?
-            .ask(&self.map, at, ask)
-            .await
+        let cluster = self.cluster.upgrade().ok_or_else(|| error!(Closed, "the request has ended"))?;
+        // With no stamp: a snapshot holds through a change of schema, and a move drops it.
+        let answer = cluster.site.ask(&object_name(self.map.members[at].id), None, ask).await;
+        answer.inspect_err(|_| drop(cluster.current.take()))
     }
 
     async fn fill(&self, source: &mut Source, direction: Direction) -> Result<()> {

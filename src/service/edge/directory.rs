@@ -28,6 +28,8 @@ use crate::table::view::Clock;
 use crate::{bail, error};
 
 const RETRY_MILLIS: i64 = 2000;
+/// An object holds 10 GB.
+const NEARLY_FULL_BYTES: u64 = 9_800_000_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Move {
@@ -49,6 +51,8 @@ pub(super) struct Record {
     /// The settings' tables, as they were last declared.
     declared: String,
     definition: Option<Envelope>,
+    /// A write that some shards may have yet to run.
+    spreading: Option<Envelope>,
     moving: Option<Move>,
     /// A giver that is yet to be told to forget.
     giver: Option<u32>,
@@ -81,7 +85,11 @@ impl Directory {
         let (mut record, mut writes) = (self.record.borrow().clone(), Entries::default());
         edit(&mut record);
         push_state(&mut writes, &record);
-        if record.definition.is_some() || record.moving.is_some() || record.giver.is_some() {
+        if record.definition.is_some()
+            || record.spreading.is_some()
+            || record.moving.is_some()
+            || record.giver.is_some()
+        {
             self.disk.wake_at(self.site.runtime.now() + RETRY_MILLIS);
         }
         self.disk.write(&writes)?;
@@ -96,7 +104,9 @@ impl Directory {
     pub async fn receive(self: &Rc<Self>, letter: &[u8]) -> Vec<u8> {
         let outcome = async {
             let Letter { ask, stamp, .. } = self.site.read_letter(letter)?;
-            boxed(self.prepare()).await?;
+            if !self.is_map_true() {
+                boxed(self.prepare()).await?;
+            }
             Ok(match ask {
                 Ask::Map => answer(Ok(self.map())),
                 Ask::Define { request, .. } => {
@@ -112,12 +122,23 @@ impl Directory {
                     answer(Ok(()))
                 }
                 Ask::Restore { number, entries } => answer(boxed(self.restore(number, entries)).await),
+                Ask::Spread(request) => answer(boxed(self.spread_write(request)).await),
                 Ask::Split(slot) => answer(boxed(self.reshape(slot, false)).await),
                 Ask::Merge(slot) => answer(boxed(self.reshape(slot, true)).await),
                 _ => bail!(InvalidArgument, "that is for a shard"),
             })
         };
         outcome.await.unwrap_or_else(|error| answer::<()>(Err(error)))
+    }
+
+    /// Then no router need wait for a long deletion.
+    fn is_map_true(&self) -> bool {
+        let Record { is_founded, definition, moving, .. } = &*self.record.borrow();
+        let is_declared = self.has_declared.get() || self.site.settings.tables.is_none();
+        *is_founded
+            && is_declared
+            && definition.is_none()
+            && moving.as_ref().is_none_or(|moving| !moving.is_due)
     }
 
     /// Does what is left over.
@@ -162,12 +183,15 @@ impl Directory {
     }
 
     pub(super) async fn settle(&self) -> Result<()> {
-        let Record { is_founded, definition, moving, .. } = self.record.borrow().clone();
+        let Record { is_founded, definition, spreading, moving, .. } = self.record.borrow().clone();
         if !is_founded {
             self.found().await?;
         }
         if definition.is_some() {
             self.broadcast().await?;
+        }
+        if let Some(request) = spreading {
+            self.finish_spreading(&request).await?;
         }
         match moving.filter(|moving| moving.is_due) {
             Some(moving) => self.hand_over(&moving).await,
@@ -205,8 +229,29 @@ impl Directory {
     async fn define(&self, request: Envelope) -> Result<Envelope> {
         let _turn = self.turn.lock().await;
         self.settle().await?;
+        // A shard that could never take it would hold up all others.
+        let sizes: Vec<u64> =
+            fan_out(self.map().members.iter().map(|member| self.ask(member.id, Ask::Size))).await?;
+        if sizes.iter().any(|&size| size > NEARLY_FULL_BYTES) {
+            bail!(
+                LimitExceeded,
+                "a shard is nearly full; delete some of its rows before changing the schema"
+            );
+        }
         self.change(|record| record.definition = Some(request))?;
         self.broadcast().await
+    }
+
+    async fn spread_write(&self, request: Envelope) -> Result<Vec<Envelope>> {
+        let _turn = self.turn.lock().await;
+        self.settle().await?;
+        self.change(|record| record.spreading = Some(request.clone()))?;
+        self.finish_spreading(&request).await
+    }
+
+    async fn finish_spreading(&self, request: &Envelope) -> Result<Vec<Envelope>> {
+        let responses = self.site.serve_on_all(&self.map(), request).await?;
+        self.change(|record| record.spreading = None).map(|()| responses)
     }
 
     /// Has every shard run the pending definition. They have the same schema, and so give the same answer.
@@ -261,7 +306,7 @@ impl Directory {
         let gatherer = match &*gatherer {
             Some(known) => known.clone(),
             None => gatherer
-                .insert(Gatherer::new(self.site.clone(), map.clone(), None, Rc::default()).await?.into())
+                .insert(Gatherer::new(self.site.alert(), map.clone(), None, Rc::default()).await?.into())
                 .clone(),
         };
         gatherer.serve_lasting(map, request).await
@@ -320,7 +365,7 @@ impl Directory {
     async fn hand_over(&self, moving: &Move) -> Result<()> {
         let shared: Pairs = self.ask(moving.from, Ask::Release(moving.slots.clone())).await?;
         // The copy by key was whole before the move fell due.
-        self.copied.borrow_mut().get_or_insert(Copied::Logged(0));
+        self.copied.borrow_mut().get_or_insert(Copied::Logged(0, 0));
         self.copy(moving).await?;
         let (slots, schema) = (moving.slots.clone(), self.record.borrow().map.schema);
         self.ask::<()>(moving.to, Ask::Adopt { slots: slots.clone(), shared, schema }).await?;

@@ -167,7 +167,8 @@ pub struct Letter {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Copied {
     UpTo(Bytes),
-    Logged(u64),
+    /// The number of a commit, and how many of its keys are done.
+    Logged(u64, usize),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -190,6 +191,7 @@ pub enum Ask {
         requests: Vec<exchange::Request>,
         reach: Option<Reach>,
         rights: Rights,
+        starts_feed: bool,
     },
     Clock,
     /// The same, once the requests under way have ended. It then takes none until its next `Pin`.
@@ -200,7 +202,7 @@ pub enum Ask {
     Pin {
         floor: Clock,
         searched: Vec<String>,
-        millis: f64,
+        is_lasting: bool,
         is_still: bool,
         /// Of the router's earlier reads.
         traffic: Tally,
@@ -236,6 +238,8 @@ pub enum Ask {
     Split(Slot),
     /// With the shard after it.
     Merge(Slot),
+    /// Has every shard serve the request, with no move between them. Answered with their envelopes.
+    Spread(Envelope),
     Restore {
         number: u64,
         entries: Bytes,
@@ -270,6 +274,10 @@ impl Site {
         ask: Ask,
     ) -> Result<T> {
         answer_in(&self.post.ask(object, self.letter(stamp, ask)).await?)
+    }
+
+    pub(super) async fn serve_on_all(&self, map: &Map, request: &Envelope) -> Result<Vec<Envelope>> {
+        fan_out((0..map.members.len()).map(|at| self.ask_member(map, at, Ask::Serve(request.clone())))).await
     }
 
     pub(super) async fn ask_member<T: DeserializeOwned>(&self, map: &Map, at: usize, ask: Ask) -> Result<T> {

@@ -83,6 +83,8 @@ pub struct Site {
     pub runtime: Rc<dyn Runtime>,
     /// The tables' time, if a test has set it.
     pub test_time: Rc<Cell<Option<i64>>>,
+    /// The tables' timers keep the object from sleeping, which would lose a snapshot that is held.
+    pub is_alert: bool,
 }
 
 /// An isolate has 128 MB for all that runs in it.
@@ -107,6 +109,10 @@ impl Site {
         }
     }
 
+    fn alert(&self) -> Self {
+        Self { is_alert: true, ..self.clone() }
+    }
+
     fn table_clock(&self) -> Rc<dyn Runtime> {
         Rc::new(TableClock(self.clone()))
     }
@@ -128,7 +134,7 @@ impl Runtime for TableClock {
     }
 
     fn doze(&self, millis: f64) -> Task<'static, ()> {
-        self.0.runtime.doze(millis)
+        if self.0.is_alert { self.sleep(millis) } else { self.0.runtime.doze(millis) }
     }
 
     fn yield_now(&self) -> Task<'static, ()> {

@@ -25,6 +25,9 @@ use crate::table::shard::{Home, home_of, merged};
 
 const PAGE: usize = 1000;
 const LOGGED_COMMITS: usize = 16;
+/// A letter takes 32 MiB at most, and one value may have several.
+const KEYS_AT_ONCE: usize = 4;
+const LETTER_BYTES: usize = 1 << 20;
 
 fn covers(own: &Slots, slots: &Slots) -> bool {
     own.contains(&slots.start)
@@ -78,33 +81,37 @@ impl Shard {
                 let next = page
                     .iter()
                     .next_back()
-                    .map_or(Copied::Logged(0), |(last, _)| Copied::UpTo(KeyRange::only(last).end.into()));
+                    .map_or(Copied::Logged(0, 0), |(last, _)| Copied::UpTo(KeyRange::only(last).end.into()));
                 let taken = page.iter().filter(|(key, stored)| goes(key, stored.unwrap_or_default()));
                 Ok((taken.map(|(key, stored)| pair(key, stored)).collect(), next, false))
             }
-            Copied::Logged(number) => {
+            Copied::Logged(mut number, mut done) => {
                 let range = KeyRange {
                     start: [MOVE_LOG, &number.to_be_bytes()].concat(),
                     ..KeyRange::prefixed(MOVE_LOG)
                 };
-                let (log, mut entries, mut taken) =
+                let (log, mut entries, mut bytes) =
                     (self.disk.scan(&range, Direction::Forward, LOGGED_COMMITS)?, Vec::new(), 0);
                 for (_, keys) in log.iter() {
                     let keys: Vec<Bytes> = deserialize(keys.unwrap_or_default(), "a move's log")?;
-                    let present = self.disk.get(&keys.iter().map(|key| &key[..]).collect::<Vec<_>>())?;
-                    let changed =
-                        present.iter().filter(|(key, stored)| stored.is_none_or(|stored| goes(key, stored)));
-                    entries.extend(changed.map(|(key, stored)| pair(key, stored)));
-                    taken += 1;
-                    if entries.iter().map(|it| it.1.as_ref().map_or(64, Bytes::len)).sum::<usize>() > 1 << 20
-                    {
-                        break;
+                    for keys in keys.get(done..).unwrap_or_default().chunks(KEYS_AT_ONCE) {
+                        if bytes > LETTER_BYTES {
+                            return Ok((entries, Copied::Logged(number, done), false));
+                        }
+                        let present = self.disk.get(&keys.iter().map(|key| &key[..]).collect::<Vec<_>>())?;
+                        let changed = present
+                            .iter()
+                            .filter(|(key, stored)| stored.is_none_or(|stored| goes(key, stored)));
+                        entries.extend(changed.map(|(key, stored)| pair(key, stored)));
+                        (bytes, done) = (bytes + present.weight(), done + keys.len());
                     }
+                    (number, done) = (number + 1, 0);
                 }
+                let rest = KeyRange { start: [MOVE_LOG, &number.to_be_bytes()].concat(), ..range };
                 Ok((
                     entries,
-                    Copied::Logged(number + taken),
-                    log.len() < LOGGED_COMMITS && taken == log.len() as u64,
+                    Copied::Logged(number, 0),
+                    self.disk.scan(&rest, Direction::Forward, 1)?.is_empty(),
                 ))
             }
         }

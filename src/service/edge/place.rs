@@ -93,7 +93,8 @@ pub fn place(
             gathered(map, Some(read.keys().iter().filter_map(|key| of_row(table, key))), plain)
         }
         Command::Watch { step: WatchStep::Start { table, query }, .. } => {
-            read(table, of_query(table, query), last)
+            // It waits on all shards unless it has one partition, so its ticket has to be of all.
+            read(table, of_query(table, query).filter(|slots| slots.len() < 2), last)
         }
         Command::Write(write) => {
             match write.operations.first().and_then(|first| of_row(&write.table, &first.row)) {

@@ -28,13 +28,15 @@ const PAGE_BYTES: usize = 1 << 20;
 const SPLIT_BYTES: u64 = 4 << 30;
 /// Cloudflare advises no more than 1,000.
 const SPLIT_REQUESTS_PER_SECOND: u32 = 600;
+const PIN_MILLIS: [f64; 2] = [30_000.0, 600_000.0];
 const STILL_MILLIS: f64 = 5000.0;
 const LOAD_WINDOW_MILLIS: f64 = 10_000.0;
 
 pub(super) struct Running {
     pub service: Rc<Service<ShardStore>>,
     pub store: ShardStore,
-    pins: Rc<Pins<(ShardSnapshot, f64)>>,
+    /// For one request, and for many: the first must not crowd out the second.
+    pins: [Rc<Pins<ShardSnapshot>>; 2],
 }
 
 pub struct Shard {
@@ -54,7 +56,8 @@ pub struct Shard {
 
 impl Shard {
     pub fn open(site: Site, disk: Rc<dyn Disk>) -> Result<Rc<Self>> {
-        let (state, load) = (RefCell::new(load_state(&*disk)?), Cell::new((site.runtime.uptime(), 0)));
+        let (state, load) =
+            (RefCell::new(load_state(&*disk)?), Cell::new((site.runtime.uptime() - LOAD_WINDOW_MILLIS, 0)));
         let (running, gate, alarm, still_until, waiting_clients) = Default::default();
         Ok(Rc::new(Self { site, disk, state, running, gate, load, alarm, still_until, waiting_clients }))
     }
@@ -81,7 +84,13 @@ impl Shard {
         let engine = Engine::new(store.clone(), site.table_clock());
         engine.count_bells_by_change(engine.view().await?.clock.change);
         let service = Service::new(engine, site.front()?, site.runtime.clone(), site.options());
-        Ok(running.insert(Rc::new(Running { service, store, pins: Pins::new(site.runtime.clone()) })).clone())
+        Ok(running
+            .insert(Rc::new(Running {
+                service,
+                store,
+                pins: [site.runtime.clone(), site.alert().table_clock()].map(Pins::new),
+            }))
+            .clone())
     }
 
     /// `abandoned` finishes if the sender of a request that waits has gone.
@@ -136,13 +145,13 @@ impl Shard {
             Ask::Define { request, schema, floor } => {
                 answer(boxed(self.define(&running, request, schema, floor)).await)
             }
-            Ask::Push { requests, reach, rights } => {
+            Ask::Push { requests, reach, rights, starts_feed } => {
                 self.watch_load();
                 let caller = Caller { reach: reach.map(Arc::new), ..Caller::default() };
                 let verdicts = join_all(
                     requests
                         .into_iter()
-                        .map(|request| engine.decide_parcels(request, caller.clone(), rights)),
+                        .map(|request| engine.decide_parcels(request, caller.clone(), rights, starts_feed)),
                 )
                 .await;
                 answer(verdicts.into_iter().collect::<Result<Vec<_>>>())
@@ -155,9 +164,9 @@ impl Shard {
             Ask::Clock | Ask::StandStill => answer(Ok(engine.view().await?.clock)),
             Ask::Size => answer(Ok(self.disk.size())),
             Ask::Pin { is_still: true, .. } if !is_still => return Err(moved()),
-            Ask::Pin { floor, searched, millis, is_still, traffic } => {
+            Ask::Pin { floor, searched, is_lasting, is_still, traffic } => {
                 engine.traffic.absorb(traffic);
-                let pinned = running.pin(floor, &searched, millis).await;
+                let pinned = running.pin(floor, &searched, is_lasting).await;
                 self.still_until.update(|until| if is_still { 0.0 } else { until });
                 answer(pinned)
             }
@@ -254,7 +263,7 @@ pub async fn shared_entries(snapshot: &ShardSnapshot) -> Result<Pairs> {
 }
 
 impl Running {
-    async fn pin(&self, floor: Clock, searched: &[String], millis: f64) -> Result<(u64, Pairs)> {
+    async fn pin(&self, floor: Clock, searched: &[String], is_lasting: bool) -> Result<(u64, Pairs)> {
         let engine = &self.service.engine;
         for table in searched {
             self.service.database.searcher.build(Some(table)).await?;
@@ -272,16 +281,13 @@ impl Running {
             Ok(())
         };
         snapshot.get_each(&states.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut add).await?;
-        Ok((self.pins.pin(Rc::new((snapshot, millis)), millis), shared))
+        let kind = usize::from(is_lasting);
+        Ok((self.pins[kind].pin(Rc::new(snapshot), PIN_MILLIS[kind]), shared))
     }
 
-    fn pinned(&self, pin: u64) -> Result<ShardSnapshot> {
-        let held = self
-            .pins
-            .renew(pin, 0.0)
-            .ok_or_else(|| error!(Busy, "a shard no longer has the snapshot that this call was reading"))?;
-        self.pins.renew(pin, held.1);
-        Ok(held.0.clone())
+    fn pinned(&self, pin: u64) -> Result<Rc<ShardSnapshot>> {
+        let held = self.pins.iter().zip(PIN_MILLIS).find_map(|(pins, millis)| pins.renew(pin, millis));
+        held.ok_or_else(|| error!(Busy, "a shard no longer has the snapshot that this call was reading"))
     }
 
     async fn get(&self, pin: u64, keys: &[Bytes]) -> Result<Vec<(usize, Bytes)>> {

@@ -57,7 +57,7 @@ impl<S: Store> Engine<S> {
         let mut verdicts = Vec::new();
         if pulls && table.feed_start.is_none() || view.has_work_in(&request).await? {
             drop(view);
-            verdicts = self.push(request.clone(), caller.clone(), rights).await?;
+            verdicts = self.push(request.clone(), caller.clone(), rights, pulls).await?;
         }
         let ticket = self.ticket().await?;
         let mut read = async |mut view: View<S::Snapshot>, _: &mut dyn Sink| {
@@ -91,12 +91,13 @@ impl<S: Store> Engine<S> {
         request: Rc<Request>,
         caller: Caller,
         rights: Rights,
+        starts_feed: bool,
     ) -> Result<Vec<Verdict>> {
         let (weight, own) =
             (request.parcels.iter().map(|parcel| parcel.steps.0.len()).sum(), request.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
             let mut table = view.open_for(&own, &caller)?;
-            if rights.read && table.feed_start.is_none() {
+            if starts_feed && table.feed_start.is_none() {
                 let start = view.clock.change;
                 view.edit_table(table.id, &mut |table| table.feed_start = Some(start));
                 view.refresh(&mut table);

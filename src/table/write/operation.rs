@@ -125,13 +125,16 @@ impl<S: Snapshot> View<S> {
 
     /// Gives whether the dictionary grew.
     fn learn_columns(&mut self, table: &Table, writes: &[Cell<'_>]) -> bool {
-        // A shard spells names out, so that its rows mean the same in any other.
-        let has_news = self.origin.role.is_whole()
-            && writes.len() <= MOST_LEARNT_AT_ONCE
-            && writes.iter().any(|cell| table.dictionary.would_learn(cell.column));
+        let is_whole = self.origin.role.is_whole();
+        let is_new = |cell: &Cell<'_>| match is_whole {
+            true => table.dictionary.would_learn(cell.column),
+            false => table.spelt.would_learn(table.spelt.column(cell.column.name)),
+        };
+        let has_news = writes.len() <= MOST_LEARNT_AT_ONCE && writes.iter().any(is_new);
         if has_news {
             self.edit_table(table.id, &mut |table| {
-                let dictionary = Rc::make_mut(&mut table.dictionary);
+                let dictionary =
+                    Rc::make_mut(if is_whole { &mut table.dictionary } else { &mut table.spelt });
                 writes.iter().for_each(|cell| dictionary.learn(cell.column.name));
             });
         }

@@ -13,7 +13,7 @@ const SPEC = { key: KEY, indexes: { byWriter: { key: ["writer"] } } };
 const timeout = 30_000 * ROUNDS;
 
 test("nothing is lost or doubled by moves and kills", { timeout }, async (t) => {
-  const { server, db, link, shards, sign } = await stage(t, ["--shards", "2"], { t: SPEC });
+  const { server, db, link, shards, sign } = await stage(t, ["--shards", "2", "--latency", "4"], { t: SPEC });
   const [table, below] = [db.table("t"), random(Number(process.env.SEED ?? 1))];
   const tunnel = await table.createTunnel("all", { mode: "incremental" });
   const ballast = times(3000, (id) => ({ p: `p${id % PARTITIONS}`, id: -2 - id, text: "x".repeat(500) }));
@@ -109,4 +109,37 @@ test("a shard splits by itself once it is large", { timeout }, async (t) => {
   await db.table("t").putMany(times(1500, (id) => ({ p: `p${id}`, id, text: "x".repeat(1000) })));
   await until(async () => (await db.table("t").get({ p: "p0", id: 0 })) && (await shards()).length > 1);
   assert.equal(await db.table("t").query().count(), 1500);
+});
+
+test("writes to all shards are whole, and counted, while shards move", { timeout }, async (t) => {
+  const { db, shards } = await stage(t, ["--shards", "2", "--latency", "4"], { t: { key: KEY } });
+  const values = times(8, (n) => `('p${n}', 1, 0)`).join();
+  let isOver = false;
+  async function move() {
+    for (let round = 0; !isOver; round++) await shards(round % 2 ? "merge=0" : "split=0");
+  }
+  async function write() {
+    for (let round = 0; round < 40; round++) {
+      await db.sql(`INSERT INTO t (p, id, n) VALUES ${values}`);
+      await db.sql("UPDATE t SET N = n + 1");
+      assert.deepEqual(
+        await all(db.table("t")),
+        times(8, (n) => ({ p: `p${n}`, id: 1, n: 1 })),
+      );
+      assert.equal(await db.table("t").deleteRange({ where: { id: 1 } }), 8);
+    }
+  }
+  await Promise.all([move(), write().finally(() => (isOver = true))]);
+});
+
+test("a commit that is larger than a letter follows a move", { timeout }, async (t) => {
+  const { db, shards } = await stage(t, ["--latency", "20"], { t: { key: KEY } });
+  const [table, text] = [db.table("t"), "x".repeat(1_000_000)];
+  const keys = ["a", "b", "c"].map((p) => times(36, (id) => ({ p, id })));
+  for (const key of keys.flat()) await table.put({ ...key, text });
+  const split = shards("split=0");
+  await sleep(200);
+  for (const own of keys) await table.batch(own.map((key) => ({ merge: { ...key, n: 1 } })));
+  assert.equal((await split).length, 2);
+  assert.equal(await table.query({ where: { n: 1 } }).count(), 108);
 });

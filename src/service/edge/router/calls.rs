@@ -142,9 +142,13 @@ impl Gatherer {
             }
             Place::Everywhere => {
                 let request = batch.with(vec![Call { slot: EVERY_SLOT, ..call }]);
-                let responses =
-                    fan_out((0..self.map.members.len()).map(|at| self.ask(at, Ask::Serve(request.clone()))))
-                        .await?;
+                let responses: Vec<Envelope> = match command {
+                    // Its receipts do not say which slots they cover.
+                    Command::DeleteRange { .. } => {
+                        self.site.ask(DIRECTORY, None, Ask::Spread(request)).await?
+                    }
+                    _ => self.site.serve_on_all(&self.map, &request).await?,
+                };
                 Ok(responses.into_iter().map(only).collect::<Result<Result<Vec<_>>>>()?.map(sum))
             }
             Place::Lasting(_) => {
@@ -154,7 +158,7 @@ impl Gatherer {
                 only(self.with_reports(self.gather(scope, batch.with(vec![call]))).await?)
             }
             Place::Gathered(scope) => only(self.gather(scope, batch.with(vec![call])).await?),
-            _ => self.scatter(batch, command, call).await,
+            _ => self.scatter(router, batch, command, call).await,
         }
     }
 

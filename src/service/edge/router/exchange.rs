@@ -26,6 +26,7 @@ impl Gatherer {
         request: &Request,
         parcels: BySlot<Parcel>,
         (caller, rights): (&Caller, Rights),
+        starts_feed: bool,
     ) -> Result<BySlot<Verdict>> {
         let mut by_shard = BTreeMap::<usize, (Vec<Slot>, Vec<Request>)>::new();
         for (slot, mut parcels) in parcels {
@@ -47,7 +48,10 @@ impl Gatherer {
         }
         let ask = async |(member, (slots, requests)): (usize, (Vec<Slot>, _))| {
             let verdicts: Vec<Vec<Verdict>> = self
-                .ask(member, Ask::Push { requests, reach: caller.reach.as_deref().cloned(), rights })
+                .ask(
+                    member,
+                    Ask::Push { requests, reach: caller.reach.as_deref().cloned(), rights, starts_feed },
+                )
                 .await?;
             Ok(slots.into_iter().zip(verdicts))
         };
@@ -109,7 +113,7 @@ impl Gatherer {
             };
             places.push(self.parts_of(table, parcel, who).into_iter().map(&mut place).collect::<Vec<_>>());
         }
-        let verdicts = self.push(request, parts, who).await?;
+        let verdicts = self.push(request, parts, who, who.1.read).await?;
         let whole = |parts: &Vec<(Slot, usize)>| {
             let parts: Vec<&Verdict> =
                 parts.iter().map(|(slot, at)| verdicts.get(slot)?.get(*at)).collect::<Option<_>>()?;
@@ -161,6 +165,7 @@ impl Gatherer {
                 &request,
                 members.iter().map(|&at| (self.map.members[at].slots.start, Vec::new())).collect(),
                 (&caller, rights),
+                true,
             )
             .await?;
             self.cluster.narrow(scope);

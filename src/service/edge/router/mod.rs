@@ -18,8 +18,8 @@ use super::letters::{Ask, Envelope, Map, Report, fan_out, moved};
 use super::place::{Detour, Place};
 use super::{DIRECTORY, Site};
 use crate::error;
-use crate::model::runtime::{Task, boxed};
-use crate::model::{Code, Result};
+use crate::model::runtime::{Runtime, Task, boxed};
+use crate::model::{Code, Error, Result};
 use crate::service::{Admitted, Front, Route, Service, TEXT, Visit, respond};
 use crate::sync::wire;
 use crate::table::catalog::Catalog;
@@ -40,6 +40,31 @@ struct Known(Rc<Map>, Option<Rc<Catalog>>, i64);
 pub struct Router {
     known: RefCell<Option<Known>>,
     unreported: Rc<Traffic>,
+}
+
+/// Of a request that meets a move or a change of schema.
+struct Patience<'a> {
+    runtime: &'a dyn Runtime,
+    until: f64,
+    pause: f64,
+}
+
+impl<'a> Patience<'a> {
+    fn new(runtime: &'a dyn Runtime) -> Self {
+        Self { runtime, until: runtime.uptime() + PATIENCE_MILLIS, pause: 0.0 }
+    }
+
+    /// Fails unless another attempt, with a new map, is in order.
+    async fn wait_out(&mut self, error: Error) -> Result<()> {
+        if error.code() != Code::Moved {
+            return Err(error);
+        } else if self.runtime.uptime() > self.until {
+            return Err(error!(StorageUnavailable, "{error}"));
+        }
+        self.runtime.sleep(self.pause).await;
+        self.pause = (2.0 * self.pause).clamp(5.0, 500.0);
+        Ok(())
+    }
 }
 
 /// The service on a merged snapshot. A Worker's requests can share nothing that waits, so each has its own.
@@ -180,7 +205,7 @@ impl Router {
 
     /// `body` is awaited only for a request that has been admitted.
     pub async fn handle(&self, site: Site, mut request: Envelope, body: Task<'_, Result<Bytes>>) -> Envelope {
-        let (runtime, started) = (site.runtime.clone(), site.runtime.uptime());
+        let runtime = site.runtime.clone();
         let (front, (head, peer)) = match site.front().and_then(|front| Ok((front, request.open()?))) {
             Ok(opened) => opened,
             Err(error) => {
@@ -193,7 +218,7 @@ impl Router {
             front.route(&head)
         };
         let (visit, mut body, mut front) = (Visit::new(&head, route, peer), Some(body), front);
-        let (mut oldest, mut pause) = (runtime.now() - MAP_MILLIS, 0.0);
+        let (mut oldest, mut patience) = (runtime.now() - MAP_MILLIS, Patience::new(&*runtime));
         let outcome = loop {
             let attempt = async {
                 let gatherer = self.gatherer(&site, oldest).await?;
@@ -201,15 +226,14 @@ impl Router {
                 self.attempt(&gatherer, (route, &mut request), &mut body).await
             };
             match attempt.await {
-                Err(error) if error.code() == Code::Moved && runtime.uptime() - started < PATIENCE_MILLIS => {
-                    runtime.sleep(pause).await
+                Ok(response) => break Ok(response),
+                Err(error) => {
+                    if let Err(error) = patience.wait_out(error).await {
+                        break Err(error);
+                    }
                 }
-                Err(error) if error.code() == Code::Moved => {
-                    break Err(error!(StorageUnavailable, "{error}"));
-                }
-                outcome => break outcome,
             }
-            (oldest, pause) = (i64::MAX, (2.0 * pause).clamp(5.0, 500.0));
+            oldest = i64::MAX;
         };
         let mut response = outcome.unwrap_or_else(|error| front.refuse(route, &error, runtime.now()));
         front.conclude(&visit, &mut response, (runtime.now(), 0.0));

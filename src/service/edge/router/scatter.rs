@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Gatherer;
 use super::calls::Batch;
+use super::{Gatherer, Patience, Router};
+use crate::model::access::Rights;
 use crate::model::command::{Action, ArchiveCall, Command, Condition, Operation, Write};
 use crate::model::exchange::{Parcel, Request};
 use crate::model::pack::{Packer, Writer, pack};
@@ -34,6 +35,7 @@ pub fn by_slot<'a>(table: &Table, rows: impl Iterator<Item = &'a Owned>) -> BTre
 impl Gatherer {
     pub(super) async fn scatter(
         &self,
+        router: &Router,
         batch: &Batch<'_>,
         command: Command,
         call: Call,
@@ -41,7 +43,7 @@ impl Gatherer {
         match command {
             Command::Write(write) => self.put_many(batch, &write, call).await,
             Command::WriteEach(writes) => self.write_each(batch, &writes, call).await,
-            Command::Sql(arguments) => self.change_rows(batch, &arguments, call.number).await,
+            Command::Sql(arguments) => self.change_rows(router, batch, &arguments, call.number).await,
             Command::Archive { call: ArchiveCall::Restore, arguments } => self.restore(&arguments).await,
             _ => Ok(Err(error!(InvalidArgument, "the edge imports rows as CSV or JSON, but not an export"))),
         }
@@ -141,21 +143,29 @@ impl Gatherer {
 
     /// The statement runs on a merged snapshot. Each slot then takes its writes if their rows are as
     /// they were, and for those where they are not it runs again.
-    async fn change_rows(&self, batch: &Batch<'_>, arguments: &Owned, number: u64) -> Result<Result<Answer>> {
+    async fn change_rows(
+        &self,
+        router: &Router,
+        batch: &Batch<'_>,
+        arguments: &Owned,
+        number: u64,
+    ) -> Result<Result<Answer>> {
         let (grant, stream) =
             (self.service.grant(&batch.admitted.credential)?, batch.head.stream.unwrap_or_default());
         // A stream of the statement's own, since parcels and calls are numbered apart.
         let stream = hashed(&(u128::from_le_bytes(hashed(&stream)) ^ u128::from(number)).to_le_bytes());
         let (mut done, mut count) = (BTreeSet::new(), 0);
+        let mut later = None;
         for attempt in 0..STATEMENT_ATTEMPTS {
-            self.cluster.narrow(Scope::default());
-            let rehearsed = self
+            let this: &Self = later.as_ref().unwrap_or(self);
+            this.cluster.narrow(Scope::default());
+            let rehearsed = this
                 .service
                 .database
                 .statements
-                .rehearse(sql::Call::parse(arguments)?, &grant.caller())
+                .rehearse(sql::Call::parse(arguments)?, &grant.caller(), &stream)
                 .await;
-            let (table, operations) = match self.unless_stale(Ok(rehearsed))? {
+            let (table, operations) = match this.unless_stale(Ok(rehearsed))? {
                 Ok(rehearsed) => rehearsed,
                 Err(error) if crate::table::is_verdict(&error) => return Ok(Err(error)),
                 Err(error) => return Err(error),
@@ -177,9 +187,17 @@ impl Gatherer {
                 )
             };
             let request = Request { table: table.name.clone(), key: table.key.clone(), ..Request::default() };
-            let rights = crate::model::access::Rights { read: false, ..crate::model::access::Rights::ALL };
-            let verdicts =
-                self.push(&request, slots.iter().map(part).collect(), (&grant.caller(), rights)).await?;
+            let (parts, caller): (BTreeMap<_, _>, _) = (slots.iter().map(part).collect(), grant.caller());
+            // The same parts go again after a move, since starting over would lose the count.
+            let mut patience = Patience::new(&*self.site.runtime);
+            let verdicts = loop {
+                let this: &Self = later.as_ref().unwrap_or(self);
+                match this.push(&request, parts.clone(), (&caller, Rights::ALL), false).await {
+                    Ok(verdicts) => break verdicts,
+                    Err(error) => patience.wait_out(error).await?,
+                }
+                later = Some(router.gatherer(&self.site, i64::MAX).await?);
+            };
             for ((slot, rows), verdicts) in slots.iter().zip(verdicts.into_values()) {
                 match verdicts.into_iter().next().map(|verdict| verdict.result) {
                     Some(Ok(_)) => (count, _) = (count + rows.len(), done.insert(*slot)),
