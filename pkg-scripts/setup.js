@@ -1,6 +1,7 @@
 // Installs what the other scripts need, where it is missing. Tools go into the user's cache folder.
 
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync, readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -27,11 +28,29 @@ const CONDA_RUST = "1.96.0";
  * @returns {void}
  */
 export function run(command, args, env = {}) {
-  const { status, error } = spawnSync(command, args, {
-    cwd: root,
-    stdio: "inherit",
-    env: { ...process.env, ...env },
-  });
+  const { status, error } = spawnSync(command, args, optionsWith(env));
+  exitIfFailed(command, args, status, error);
+}
+
+/**
+ * The same, while other work goes on.
+ * @param {string} command
+ * @param {string[]} args
+ * @returns {Promise<void>}
+ */
+export async function runBeside(command, args) {
+  const child = spawn(command, args, optionsWith({}));
+  await once(child, "exit").then(
+    ([status]) => exitIfFailed(command, args, status),
+    (error) => exitIfFailed(command, args, null, error),
+  );
+}
+
+/** @param {Record<string, string>} env @returns {import("node:child_process").SpawnOptions} */
+const optionsWith = (env) => ({ cwd: root, stdio: "inherit", env: { ...process.env, ...env } });
+
+/** @param {string} command @param {string[]} args @param {number | null} status @param {Error} [error] @returns {void} */
+function exitIfFailed(command, args, status, error) {
   if (status === 0) return;
   console.error(`${command} ${args.join(" ")} failed${error ? `: ${error.message}` : ""}`);
   process.exit(status ?? 1);

@@ -29,7 +29,7 @@ run("cargo", ["test", "--locked", ...FOR_WASM, "--test", "web"], {
 const files = readdirSync(join(root, "tests", "js")).filter((file) => file.endsWith(".test.js"));
 run("node", [
   "--test",
-  "--test-concurrency=1",
+  "--test-concurrency=2",
   "--test-reporter=spec",
   ...files.map((file) => `tests/js/${file}`),
 ]);

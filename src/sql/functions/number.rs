@@ -82,9 +82,9 @@ pub const PLUS: Function = strict("+", 2..=2, |it| match it[0] {
 pub static FUNCTIONS: &[Function] = &[
     PLUS,
     #[cfg(feature = "tablestore")]
-    strict("as double", 1..=1, |it| give(it[0].as_number().map(Value::Double))),
+    strict("as:double", 1..=1, |it| give(it[0].as_number().map(Value::Double))),
     #[cfg(feature = "tablestore")]
-    strict("as bigint", 1..=1, |it| {
+    strict("as:bigint", 1..=1, |it| {
         give(it[0].as_integer().or(it[0].as_number().map(|it| it as i64)).map(Value::Int64))
     }),
     strict("-", 2..=2, |it| match (it[0], it[1]) {

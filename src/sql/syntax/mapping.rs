@@ -182,7 +182,7 @@ impl Term {
         if kind == "bigint" && self.step(|name| name.eq_ignore_ascii_case(column)).is_some() {
             return;
         }
-        let kind = TermKind::Call { name: format!("as {kind}"), is_distinct: false };
+        let kind = TermKind::Call { name: format!("as:{kind}"), is_distinct: false };
         let call = Term { kind, operands: Vec::new(), at: self.at, parameter: None, height: self.height + 1 };
         let operand = std::mem::replace(self, call);
         self.operands.push(operand);
