@@ -342,7 +342,13 @@ fn calls_through_connect_take_effect_once_and_in_order() {
                             );
                             (highest, in_doubt) = (value, 0);
                         }
-                        Err(error) => in_doubt += i64::from(error.code() == Code::OutcomeUnknown),
+                        // The network may have made a copy that arrived before the token expired.
+                        Err(error) => {
+                            in_doubt += i64::from(matches!(
+                                error.code(),
+                                Code::OutcomeUnknown | Code::Unauthenticated
+                            ))
+                        }
                     }
                 }
             }

@@ -100,7 +100,8 @@ impl Server {
         process.tab.start(async move {
             let (route, peer) =
                 (own.front.route(&head), Peer { address: [127, 0, 0, 1].into(), is_secure: false });
-            drop(sender.send(match own.front.admit(head, route, peer, own.tab.now()) {
+            let mut visit = tabletide::service::Visit::new(&head, route, peer);
+            drop(sender.send(match own.front.admit(head, &mut visit, own.tab.now()) {
                 Ok(request) => own.service.handle(request, body, Box::pin(std::future::pending())).await,
                 Err(error) => own.front.refuse(route, &error, 0),
             }));
