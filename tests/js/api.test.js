@@ -58,7 +58,13 @@ for (const entry of entries) {
     const atRunTime = entry.name === "tabletide/edge" ? [] : Object.keys(await import(entry.name));
     assert.notEqual(declared(entry).length, 0);
     assert.ok(page.includes(`| \`${entry.name}\` |`));
-    assert.deepEqual(missing([...atRunTime, ...declared(entry).map(({ name }) => name)], namesIn(page)), []);
+    assert.deepEqual(
+      missing(
+        [...atRunTime, ...declared(entry).map(({ name }) => name.replace("_default", "default"))],
+        namesIn(page),
+      ),
+      [],
+    );
   });
 }
 
