@@ -113,8 +113,10 @@ async fn open(name: &str, options: &Bytes, key: JsValue, runtime: Rc<dyn Runtime
             IndexedDbRecords::open(name, is_strict.unwrap_or(true), key, runtime.clone()).await?,
         )),
     };
-    let records =
-        saved.clone().map_or_else(|| Rc::<MemoryRecords>::default() as Rc<dyn Records>, |saved| saved);
+    let records: Rc<dyn Records> = match &saved {
+        Some(saved) => saved.clone(),
+        None => Rc::<MemoryRecords>::default(),
+    };
     let config = Config::with_cache(cache_bytes.map_or(Config::DEFAULT_CACHE_BYTES, |bytes| bytes as usize));
     // Each step by which memory grows can cost a garbage collection, and pages never touched cost nothing.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(config.cache_bytes.min(Config::DEFAULT_CACHE_BYTES))));
