@@ -20,6 +20,8 @@ pub struct AccountKey {
     /// As it is written.
     #[cfg(feature = "tablestore")]
     pub(super) secret: String,
+    #[cfg(feature = "tablestore")]
+    pub(super) signing_key: super::SigningKey,
 }
 
 impl AccountKey {
@@ -30,6 +32,8 @@ impl AccountKey {
             mac,
             #[cfg(feature = "tablestore")]
             secret: text.trim().to_owned(),
+            #[cfg(feature = "tablestore")]
+            signing_key: super::SigningKey::new(text.trim()),
         });
         key.ok_or_else(|| error!(InvalidArgument, "an account key is base64 of at least 16 bytes"))
     }

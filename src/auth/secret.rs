@@ -1,5 +1,7 @@
 //! Tablestore's signatures. The access key's id is the account's name, and its secret a key as it is written.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -17,33 +19,39 @@ pub struct Scope<'a> {
     pub region: &'a str,
 }
 
+/// Both are ready for their text.
 #[derive(Clone)]
-pub struct SigningKey(Vec<u8>);
+pub struct SigningKey(Arc<(Hmac<Sha1>, Hmac<Sha256>)>);
 
-fn keyed<M: Mac + KeyInit>(key: &[u8], text: &str) -> M {
+fn keyed<M: KeyInit>(key: &[u8]) -> M {
     #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
-    M::new_from_slice(key).expect("a key of any length").chain_update(text)
+    M::new_from_slice(key).expect("a key of any length")
 }
 
 impl SigningKey {
-    fn derive(secret: &str, scope: Option<Scope<'_>>) -> Self {
-        let Some(Scope { date, region }) = scope else { return Self(secret.into()) };
-        let step = |key: Vec<u8>, text| keyed::<Hmac<Sha256>>(&key, text).finalize().into_bytes().to_vec();
+    pub(super) fn new(secret: &str) -> Self {
+        Self(Arc::new((keyed(secret.as_bytes()), keyed(secret.as_bytes()))))
+    }
+
+    fn derive(secret: &str, Scope { date, region }: Scope<'_>) -> Self {
+        let step = |key: Vec<u8>, text| {
+            keyed::<Hmac<Sha256>>(&key).chain_update(text).finalize().into_bytes().to_vec()
+        };
         let key = [date, region, "ots", "aliyun_v4_request"]
             .into_iter()
             .fold(format!("aliyun_v4{secret}").into(), step);
-        Self(STANDARD.encode(key).into())
+        Self::new(&STANDARD.encode(key))
     }
 
-    fn has_signed(&self, text: &str, signature: &[u8], is_version_4: bool) -> bool {
+    fn has_signed(&self, text: &[u8], signature: &[u8], is_version_4: bool) -> bool {
         match is_version_4 {
-            true => keyed::<Hmac<Sha256>>(&self.0, text).chain_update("ots").verify_slice(signature).is_ok(),
-            false => keyed::<Hmac<Sha1>>(&self.0, text).verify_slice(signature).is_ok(),
+            true => self.0.1.clone().chain_update(text).chain_update("ots").verify_slice(signature).is_ok(),
+            false => self.0.0.clone().chain_update(text).verify_slice(signature).is_ok(),
         }
     }
 
-    pub fn sign_response(&self, text: &str) -> String {
-        STANDARD.encode(keyed::<Hmac<Sha1>>(&self.0, text).finalize().into_bytes())
+    pub fn sign_response(&self, text: &[u8]) -> String {
+        STANDARD.encode(self.0.0.clone().chain_update(text).finalize().into_bytes())
     }
 }
 
@@ -51,13 +59,15 @@ impl Account {
     pub fn check_secret(
         &self,
         id: &str,
-        (text, signature): (&str, &str),
+        (text, signature): (&[u8], &str),
         scope: Option<Scope<'_>>,
         date: Option<i64>,
         now: i64,
     ) -> Result<Credential> {
         let signature = STANDARD.decode(signature).unwrap_or_default();
-        let mut keys = self.keys.iter().map(|key| SigningKey::derive(&key.secret, scope));
+        let mut keys = self.keys.iter().map(|key| {
+            scope.map_or_else(|| key.signing_key.clone(), |scope| SigningKey::derive(&key.secret, scope))
+        });
         let key =
             keys.find(|key| key.has_signed(text, &signature, scope.is_some())).filter(|_| id == self.name);
         let key = key.ok_or_else(|| {

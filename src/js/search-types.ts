@@ -129,6 +129,8 @@ interface Groupings {
     field: string;
     interval: number | "second" | "minute" | "hour" | "day" | "week" | "month" | "quarter" | "year";
     timeZone?: string;
+    /** Intervals start so many milliseconds later. */
+    offset?: number;
     missing?: Date;
   };
   groupByGeoDistance: { field: string; origin: GeoPoint; ranges: Ranges<number> };

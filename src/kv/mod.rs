@@ -9,8 +9,9 @@ mod entries;
 pub mod lsm;
 mod range;
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
-use std::rc::Weak;
+use std::rc::{Rc, Weak};
 
 pub use draft::{Draft, Found, Savepoint};
 pub use entries::Entries;
@@ -52,8 +53,8 @@ pub enum Role {
     Whole,
     /// It has some of the partitions. Its next change is numbered no lower than this.
     Shard { earliest_change: u64 },
-    /// It shows several shards as one, and only reads.
-    Gathering,
+    /// It shows several shards as one, and only reads. Its rows show changes up to this one, which its log may not.
+    Gathering { rows_change: u64 },
 }
 
 impl Role {
@@ -126,4 +127,22 @@ pub trait Observer {
     fn applied(&self, writes: Option<&Entries>);
     /// Another user of the store says it has committed. [`Store::refresh`] would apply that.
     fn peer_committed(&self);
+}
+
+/// Where a store keeps its observer.
+#[derive(Default)]
+pub struct Observed(RefCell<Option<Weak<dyn Observer>>>);
+
+impl Observed {
+    pub fn set(&self, observer: Weak<dyn Observer>) {
+        self.0.replace(Some(observer));
+    }
+
+    pub fn get(&self) -> Option<Rc<dyn Observer>> {
+        self.0.borrow().as_ref()?.upgrade()
+    }
+
+    pub fn applied(&self, writes: Option<&Entries>) {
+        self.get().iter().for_each(|observer| observer.applied(writes));
+    }
 }

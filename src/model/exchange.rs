@@ -61,7 +61,7 @@ pub struct Parcel {
     pub mentions: Vec<i64>,
     /// Sent without its steps, which something on the way refused for their size.
     pub is_withdrawn: bool,
-    /// The device's confirmed rows have its effect already, from before a restore.
+    /// The device's confirmed rows have its effect already: from before a restore, or out of turn.
     pub is_shown: bool,
 }
 

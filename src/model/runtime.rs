@@ -24,6 +24,10 @@ pub trait Runtime {
     fn sleep(&self, millis: f64) -> Task<'static, ()>;
     /// A timer for background work, which does not keep the process alive.
     fn doze(&self, millis: f64) -> Task<'static, ()>;
+    /// The same, while something is held for a caller who will come back. A host must not forget it meanwhile.
+    fn hold(&self, millis: f64) -> Task<'static, ()> {
+        self.doze(millis)
+    }
     /// Lets the host handle its pending events.
     fn yield_now(&self) -> Task<'static, ()>;
     /// Starts `task` once the caller's current turn has ended.
@@ -35,16 +39,23 @@ pub trait Runtime {
 #[derive(Default)]
 pub struct Pacer {
     slice_start: Cell<Option<f64>>,
+    /// Since the slice began.
+    steps: Cell<u32>,
 }
 
 impl Pacer {
     const SLICE_MILLIS: f64 = 6.0;
+    /// On Cloudflare the clock stands still until the code yields.
+    const STEPS_WITHOUT_TIME: u32 = 256;
 
     /// Gives the uptime before any pause.
     pub async fn pace(&self, runtime: &dyn Runtime) -> f64 {
         let now = runtime.uptime();
         self.slice_start.update(|start| start.or(Some(now)));
-        if self.slice_start.get() <= Some(now - Self::SLICE_MILLIS) {
+        self.steps.update(|steps| steps + 1);
+        let is_frozen = self.steps.get() > Self::STEPS_WITHOUT_TIME && self.slice_start.get() == Some(now);
+        if is_frozen || self.slice_start.get() <= Some(now - Self::SLICE_MILLIS) {
+            self.steps.set(0);
             runtime.yield_now().await;
             self.slice_start.set(Some(runtime.uptime()));
         }

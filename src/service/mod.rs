@@ -80,7 +80,7 @@ pub struct Service<S: Store> {
     #[cfg(feature = "edge")]
     detour: RefCell<Option<Rc<edge::Detour>>>,
     #[cfg(feature = "tablestore")]
-    locks: tablestore::Locks,
+    locks: Rc<tablestore::Locks>,
 }
 
 /// The ledger has only this of a client's secret, so not even a backup lets one pose as that client.

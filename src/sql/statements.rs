@@ -31,6 +31,9 @@ use crate::table::{Engine, Sink};
 /// On a server, since all other writers wait for a change.
 const CHANGE_MILLIS: f64 = 2000.0;
 
+/// May refuse a change for one of its writes.
+type Vet = dyn Fn(&Table, &Operation) -> Result<()>;
+
 pub struct Statements<S: Store> {
     pub(super) engine: Engine<S>,
     searcher: Rc<Searcher<S>>,
@@ -73,7 +76,7 @@ impl<S: Store> Statements<S> {
             Statement::Select(select) => {
                 self.select(&call, select, caller, sink, false).await.map(|_| Reply::Done)
             }
-            Statement::Change(_) => boxed(self.change(call, caller)).await,
+            Statement::Change(_) => boxed(self.change(call, caller, Rc::new(|_, _| Ok(())))).await,
             _ => boxed(self.inspect(&call, caller)).await.map(Reply::Values),
         }
     }
@@ -126,10 +129,11 @@ impl<S: Store> Statements<S> {
     }
 
     /// Reads and writes in one commit, so no other write comes between.
-    async fn change(&self, call: Call, caller: &Caller) -> Result<Reply> {
+    pub async fn change(&self, call: Call, caller: &Caller, vet: Rc<Vet>) -> Result<Reply> {
         let (engine, shared, own) = (self.engine.clone(), self.memory.clone(), caller.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
             let (table, operations) = Self::operations(&engine, &shared, view, &call, &own).await?;
+            operations.iter().try_for_each(|operation| vet(&table, operation))?;
             if !operations.is_empty() {
                 let applied = view.write_all(&table, operations.clone()).await?;
                 engine.traffic.of(&table).wrote(&operations, &applied, None);
@@ -139,19 +143,19 @@ impl<S: Store> Statements<S> {
         self.engine.write_counted(caller, work).await
     }
 
-    /// What a change would write, each with the etag that its row has.
+    /// What a change would write, each with the etag that its row has. Some of it may have been written.
     #[cfg(feature = "edge")]
     pub async fn rehearse(
         &self,
         call: Call,
         caller: &Caller,
-        stream: &crate::model::access::Stream,
+        has_begun: bool,
     ) -> Result<(Rc<Table>, Vec<(Operation, Option<String>)>)> {
         let mut view = self.engine.view().await?;
         let (table, operations) =
             Self::operations(&self.engine, &self.memory, &mut view, &call, caller).await?;
         // Once some slots have taken their part, the statement would collide with its own rows.
-        if !operations.is_empty() && view.watermark(stream).await? == 0 {
+        if !operations.is_empty() && !has_begun {
             view.write_all(&table, operations.clone()).await?;
         }
         let (mut keys, mut etags) = (crate::kv::Entries::default(), Vec::new());

@@ -255,15 +255,18 @@ impl<S: Snapshot> View<S> {
             Piece::Rows(rows) => {
                 let rows = pairs(rows).map(|row| row.map(|(key, record)| (Kind::Row.key(id, key), record)));
                 let (rows, mut scratch) = (rows.collect::<Result<Vec<_>>>()?, Scratch::default());
-                let first = rows.first().map_or(&[][..], |row| &row.0);
-                let is_new =
-                    !self.has_any(&KeyRange { start: first.to_vec(), ..Kind::Row.range(id) }).await?;
-                if !(rows.is_empty() || is_new && rows.is_sorted_by(|left, right| left.0 < right.0)) {
+                let Some((first, _)) = rows.first() else { return Ok(0) };
+                let is_new = !self.has_any(&KeyRange { start: first.clone(), ..Kind::Row.range(id) }).await?;
+                // A shard's part has no receipt, and comes again after a move.
+                let may_repeat = !self.origin.role.is_whole();
+                if !((is_new || may_repeat) && rows.is_sorted_by(|left, right| left.0 < right.0)) {
                     return Err(malformed());
                 }
                 for (key, record) in &rows {
-                    self.refresh(&mut table);
-                    self.stage_row(&table, key, record, &mut scratch).await?;
+                    if is_new || self.data.get(key).await?.is_none() {
+                        self.refresh(&mut table);
+                        self.stage_row(&table, key, record, &mut scratch).await?;
+                    }
                     count += 1;
                 }
             }

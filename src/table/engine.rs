@@ -227,7 +227,7 @@ impl<S: Store> Engine<S> {
     }
 
     pub fn can_write(&self) -> bool {
-        self.store.role() != Role::Gathering
+        !matches!(self.store.role(), Role::Gathering { .. })
     }
 
     /// See [`Store::lend`].

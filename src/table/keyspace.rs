@@ -52,7 +52,7 @@ pub enum Kind {
 
 pub const ROOT: &[u8] = &[Kind::Shard as u8, 0];
 pub const CLOCK: &[u8] = &[Kind::Shard as u8, 1];
-/// Is there, and empty, at the edge. Receipts are kept by slot there, so its backups fit no other server.
+/// Is there, and empty, at the edge. Receipts are kept by slot there, so its backups fit no native server.
 #[cfg(feature = "edge")]
 pub const SHARDED: &[u8] = &[Kind::Shard as u8, 2];
 

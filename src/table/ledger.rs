@@ -24,7 +24,8 @@ pub const NEVER: i64 = i64::MAX;
 pub struct Account {
     pub decided_below: u64,
     pub answered_below: u64,
-    pub has_written: bool,
+    /// The steps of its parcels that have taken effect.
+    pub written: u64,
 }
 
 /// What a write through `connect()` answered.
@@ -48,7 +49,7 @@ fn verdict_key(stream: &Stream, number: u64) -> Vec<u8> {
     Kind::Ledger.key(0, &[&stream[..], &number.to_be_bytes()].concat())
 }
 
-fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
+pub(super) fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
     deserialize::<(i64, T)>(value, "a verdict").map(|(_, entry)| entry)
 }
 
@@ -127,7 +128,7 @@ impl<S: Snapshot> View<S> {
         self.save_verdict(stream, receipt.number, &answer, until);
         self.save_account(
             stream,
-            Account { decided_below: receipt.number.saturating_add(1), answered_below, has_written: true },
+            Account { decided_below: receipt.number.saturating_add(1), answered_below, written: 0 },
             until,
         );
         Ok(())

@@ -15,7 +15,7 @@ mod copy;
 mod dictionary;
 mod digest;
 mod engine;
-mod feed;
+pub mod feed;
 mod index;
 pub(crate) mod keyspace;
 mod ledger;

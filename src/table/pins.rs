@@ -17,13 +17,20 @@ struct Pin<T> {
 
 pub struct Pins<T> {
     runtime: Rc<dyn Runtime>,
+    is_lasting: bool,
     /// The last used comes first.
     all: RefCell<VecDeque<Pin<T>>>,
 }
 
 impl<T: 'static> Pins<T> {
     pub fn new(runtime: Rc<dyn Runtime>) -> Rc<Self> {
-        Rc::new(Self { runtime, all: RefCell::default() })
+        Rc::new(Self { runtime, is_lasting: true, all: RefCell::default() })
+    }
+
+    /// For readers who come back at once or never, so an idle host may go to sleep and forget them.
+    #[cfg(feature = "edge")]
+    pub fn brief(runtime: Rc<dyn Runtime>) -> Rc<Self> {
+        Rc::new(Self { runtime, is_lasting: false, all: RefCell::default() })
     }
 
     /// Holds it for `millis`. Its id cannot be guessed, and fits a JavaScript number.
@@ -47,7 +54,8 @@ impl<T: 'static> Pins<T> {
 
     async fn let_go(self: Rc<Self>) {
         while !self.all.borrow().is_empty() {
-            self.runtime.doze(TICK_MILLIS).await;
+            if self.is_lasting { self.runtime.hold(TICK_MILLIS) } else { self.runtime.doze(TICK_MILLIS) }
+                .await;
             let uptime = self.runtime.uptime();
             self.all.borrow_mut().retain(|pin| pin.until > uptime);
         }

@@ -7,6 +7,7 @@
 //! No two shards thus give the same number, and their logs merge into one by it. Once every shard's
 //! clock has been raised to a number, none will give a lower, so that one number is a cursor for all.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use xxhash_rust::xxh64::xxh64;
@@ -14,8 +15,10 @@ use xxhash_rust::xxh64::xxh64;
 use super::bounds::Bounds;
 use super::catalog::{Catalog, Root, Table};
 use super::engine::Engine;
+use super::feed::Purpose;
 use super::index::split_entry;
 use super::keyspace::{self, Kind};
+use super::ledger::{self, Account};
 use super::query::Planner;
 use super::tunnel::log::LogRecord;
 use super::view::{Clock, Shard, View};
@@ -31,6 +34,8 @@ pub type Slot = u16;
 pub const SLOTS: Slot = 1 << 12;
 /// In the place of a slot, for the receipts of calls that every shard runs.
 pub const EVERY_SLOT: Slot = Slot::MAX;
+/// The same, for the verdicts in the backup of a native server, which has no slots.
+pub const INHERITED: Slot = Slot::MAX - 1;
 
 const POSITIONS: u64 = 1 << 11;
 /// What a change's number grows by in a millisecond.
@@ -54,7 +59,7 @@ pub(super) fn spill_of(change: u64) -> u64 {
 }
 
 /// Of the key of a row, or of its start.
-fn slot_of(row_key: &[u8]) -> Slot {
+pub fn slot_of(row_key: &[u8]) -> Slot {
     (xxh64(key::partition(row_key), 1) >> 52) as Slot
 }
 
@@ -64,18 +69,30 @@ pub fn stream_in(mut stream: Stream, slot: Slot) -> Stream {
     stream
 }
 
+fn slot_of_receipt(key: &[u8]) -> Option<Slot> {
+    keyspace::rest(key).get(14..)?.first_chunk().copied().map(Slot::from_be_bytes)
+}
+
+/// The key at the edge of an entry in a native server's backup.
+pub fn inherited(key: &[u8]) -> Vec<u8> {
+    match keyspace::rest(key).split_first_chunk().filter(|_| Kind::Ledger.id_in(key).is_some()) {
+        Some((stream, number)) => Kind::Ledger.key(0, &[&stream_in(*stream, INHERITED), number].concat()),
+        None => key.to_vec(),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
     Slot(Slot),
     /// Each shard has its own version, and [`merged`] makes one of two.
     Shared,
-    /// A search index is built of the rows that a shard has.
+    /// A search index is built of the rows that a shard has, and its receipt for a call to all is for those.
     Own,
 }
 
 const SHARED: [Kind; 5] = [Kind::Shard, Kind::Table, Kind::LogFloor, Kind::Checkpoint, Kind::Epoch];
 
-/// All shared entries but receipts lie in these.
+/// All shared entries but inherited verdicts lie in these.
 pub fn shared_ranges() -> impl Iterator<Item = KeyRange> {
     SHARED.into_iter().map(|kind| KeyRange::prefixed(&[kind as u8]))
 }
@@ -91,12 +108,11 @@ pub fn home_of(key: &[u8], value: &[u8]) -> Home {
         _ if is(&[Kind::Log]) => {
             LogRecord::decode(value).map_or(Home::Own, |record| Home::Slot(slot_of(record.key)))
         }
-        _ if is(&[Kind::Ledger]) => {
-            match rest.get(14..16).map(|slot| Slot::from_be_bytes([slot[0], slot[1]])) {
-                Some(EVERY_SLOT) | None => Home::Shared,
-                Some(slot) => Home::Slot(slot),
-            }
-        }
+        _ if is(&[Kind::Ledger]) => match slot_of_receipt(key) {
+            Some(slot @ ..SLOTS) => Home::Slot(slot),
+            Some(INHERITED) => Home::Shared,
+            _ => Home::Own,
+        },
         _ if is(&SHARED) => Home::Shared,
         _ => Home::Own,
     }
@@ -225,17 +241,28 @@ impl Table {
 }
 
 impl<S: Snapshot> View<S> {
-    /// The number below which no slot has decided anything of the stream.
-    pub async fn watermark(&self, stream: &Stream) -> Result<u64> {
-        let mut highest = 0;
-        let mut look = |key: &[u8], value: &[u8]| {
-            if keyspace::rest(key).len() == stream.len() {
-                highest = highest.max(deserialize::<(i64, u64)>(value, "a verdict")?.1);
+    /// The stream's account with each slot that has one.
+    async fn accounts(&self, stream: &Stream) -> Result<Vec<(Slot, Account)>> {
+        let mut accounts = Vec::new();
+        let mut add = |key: &[u8], value: &[u8]| {
+            if let Some(slot) = slot_of_receipt(key).filter(|_| keyspace::rest(key).len() == stream.len()) {
+                accounts.push((slot, ledger::decode(value)?));
             }
             CONTINUE
         };
-        self.data.each(&KeyRange::prefixed(&Kind::Ledger.key(0, &stream[..14])), &mut look).await?;
-        Ok(highest)
+        self.data.each(&KeyRange::prefixed(&Kind::Ledger.key(0, &stream[..14])), &mut add).await?;
+        Ok(accounts)
+    }
+
+    /// The number from which no slot has decided anything of the stream.
+    pub async fn watermark(&self, stream: &Stream) -> Result<u64> {
+        Ok(self.accounts(stream).await?.iter().map(|it| it.1.decided_below).max().unwrap_or(0))
+    }
+
+    /// The slots that have taken writes of the stream, and how many.
+    pub async fn written_by_slot(&self, stream: &Stream) -> Result<BTreeMap<Slot, u64>> {
+        let written = self.accounts(stream).await?.into_iter().map(|(slot, it)| (slot, it.written));
+        Ok(written.filter(|it| it.1 > 0).collect())
     }
 }
 
@@ -272,10 +299,10 @@ impl<S: Store> Engine<S> {
         request: Request,
         caller: Caller,
         rights: Rights,
-        starts_feed: bool,
+        purpose: Purpose,
     ) -> Result<Vec<Verdict>> {
         let _running = self.enter()?;
-        self.push(request.into(), caller, rights, starts_feed).await
+        self.push(request.into(), caller, rights, purpose).await
     }
 }
 

@@ -228,7 +228,7 @@ impl TableTraffic {
                 counts.created += 1;
                 let is_rising = crate::model::codec::compare(key, &counts.last_created).is_gt();
                 counts.rising += u64::from(is_rising);
-                counts.falling += u64::from(!is_rising || counts.last_created.is_empty());
+                counts.falling += u64::from(!is_rising);
                 key.clone_into(&mut counts.last_created);
             }
             let is_blind = operation.condition.is_none() && !matches!(operation.action, Action::Delete);

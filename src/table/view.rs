@@ -151,10 +151,14 @@ impl<S: Snapshot> View<S> {
     /// Passes `outcome` on, and if it is a failure undoes everything staged since `undo` was taken.
     pub fn keep_if_ok<T>(&mut self, undo: Undo, outcome: Result<T>) -> Result<T> {
         if outcome.is_err() {
-            self.data.roll_back(undo.0);
-            (self.catalog, self.clock) = (undo.1.catalog, undo.1.clock);
+            self.roll_back(undo);
         }
         outcome
+    }
+
+    pub fn roll_back(&mut self, undo: Undo) {
+        self.data.roll_back(undo.0);
+        (self.catalog, self.clock) = (undo.1.catalog, undo.1.clock);
     }
 
     /// What to commit, on which snapshot, and the shard's state once that is done.

@@ -16,7 +16,7 @@ use super::web::{Pending, WebRuntime, start_task};
 use crate::error;
 use crate::model::runtime::{Task, boxed};
 use crate::model::{Error, Result, limits};
-use crate::service::edge::{DIRECTORY, Directory, Envelope, Post, Router, Settings, Shard, Site};
+use crate::service::edge::{Envelope, Object, Post, Router, Settings, Site};
 
 #[wasm_bindgen]
 extern "C" {
@@ -112,13 +112,8 @@ impl Gateway {
         let (request, router) =
             (Envelope { method, url, address, headers, ..Envelope::default() }, self.router.clone());
         let (settings, test_time) = (self.settings.clone(), self.test_time.clone());
-        let site = Site {
-            settings,
-            post: Rc::new(namespace),
-            runtime: Rc::new(WebRuntime::new(None)),
-            test_time,
-            is_alert: false,
-        };
+        let site =
+            Site { settings, post: Rc::new(namespace), runtime: Rc::new(WebRuntime::new(None)), test_time };
         start_task(boxed(async move {
             let body = async {
                 match JsFuture::from(exchange.read_body(limits::REQUEST_BYTES)).await {
@@ -140,15 +135,9 @@ impl Gateway {
     }
 }
 
-#[derive(Clone)]
-enum Part {
-    Shard(Rc<Shard>),
-    Directory(Rc<Directory>),
-}
-
 #[wasm_bindgen]
 pub struct Tenant {
-    part: Part,
+    object: Object,
     runtime: Rc<ObjectRuntime>,
 }
 
@@ -174,32 +163,22 @@ impl Tenant {
                 post: Rc::new(namespace),
                 runtime: runtime.clone(),
                 test_time: Rc::default(),
-                is_alert: false,
             };
-            let disk = Rc::new(SqlDisk::open(sql)?);
-            if name == DIRECTORY {
-                Directory::open(site, disk).map(Part::Directory)
-            } else {
-                Shard::open(site, disk).map(Part::Shard)
-            }
+            Object::open(name, site, Rc::new(SqlDisk::open(sql)?))
         };
-        Ok(Self { part: open().map_err(thrown)?, runtime })
+        Ok(Self { object: open().map_err(thrown)?, runtime })
     }
 
     /// With no letter, the alarm has rung, and the answer is empty unless that failed.
     pub fn deliver(&self, letter: Option<Vec<u8>>, delivery: Delivery) {
-        let (part, runtime) = (self.part.clone(), self.runtime.clone());
+        let (object, runtime) = (self.object.clone(), self.runtime.clone());
         start_task(boxed(async move {
             let abandoned =
                 delivery.abandoned().map(|gone| boxed(async { drop(JsFuture::from(gone).await) }));
             let _awake = abandoned.is_none().then(|| runtime.stay_awake());
-            let tended =
-                |outcome: Result<()>| outcome.map_or_else(|error| error.to_string().into(), |()| Vec::new());
-            let answer = match (&part, letter) {
-                (Part::Shard(shard), Some(letter)) => shard.receive(&letter, abandoned).await,
-                (Part::Directory(directory), Some(letter)) => directory.receive(&letter).await,
-                (Part::Shard(shard), None) => tended(shard.tend().await),
-                (Part::Directory(directory), None) => tended(directory.tend().await),
+            let answer = match letter {
+                Some(letter) => object.receive(&letter, abandoned).await,
+                None => object.tend().await.map_or_else(|error| error.to_string().into(), |()| Vec::new()),
             };
             delivery.answer(answer[..].into());
         }));

@@ -78,6 +78,10 @@ impl Runtime for ObjectRuntime {
         })
     }
 
+    fn hold(&self, millis: f64) -> Task<'static, ()> {
+        self.sleep(millis)
+    }
+
     fn yield_now(&self) -> Task<'static, ()> {
         self.0.yield_now()
     }

@@ -3,9 +3,11 @@
 mod cli;
 mod client;
 mod copy;
+mod disk;
 mod endpoint;
 mod folder;
 mod http;
+mod integrity;
 mod listen;
 mod runtime;
 mod serve;

@@ -4,37 +4,36 @@
 //! the new state only once that is done, and so never see what a crash could take back.
 
 use std::cell::{Cell, RefCell};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fjall::config::{BlockSizePolicy, CompressionPolicy};
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable};
+use bytes::Bytes;
+use fjall::{Keyspace, Readable};
 
+use super::disk::{Disk, io_cause};
+use crate::error;
 use crate::kv::{
-    Batch, CONTINUE, Commit, Direction, Entries, Finder, Flow, KeyRange, Observer, STOP, Snapshot, Store,
+    Batch, CONTINUE, Commit, Direction, Finder, Flow, KeyRange, Observed, Observer, STOP, Snapshot, Store,
     Visitor,
 };
 use crate::model::reply::{CacheStats, CompactionStats, StorageStats};
-use crate::model::{Error, Result};
+use crate::model::{Code, Error, Result};
 use crate::table::archive::{malformed, pairs};
-use crate::{bail, error};
 
 /// Fjall takes no longer key. None that is stored comes near, but one that is looked for may.
 const LONGEST_KEY: usize = 60_000;
 /// A read lets others have a turn after this much.
 const SLICE_BYTES: usize = 256 << 10;
-/// Fjall's first worker only flushes, and spins for as long as no other is free to take a compaction.
-const WORKERS: usize = 4;
-/// A range of rows costs a read of the disk for each block.
-const BLOCK_BYTES: u32 = 16 << 10;
 const ENTRY_BYTES: usize = 128;
 
 pub struct FjallStore {
-    database: Database,
+    disk: Arc<Disk>,
     current: RefCell<FjallSnapshot>,
-    observer: RefCell<Option<Weak<dyn Observer>>>,
+    is_committing: Cell<bool>,
+    observer: Observed,
     /// Cleared by a failed write, after which the journal's end is in doubt until the next start.
     is_healthy: Arc<AtomicBool>,
 }
@@ -50,30 +49,55 @@ struct Pinned {
     work: Cell<usize>,
 }
 
-fn read_error(cause: fjall::Error) -> Error {
-    tracing::error!(%cause, "a read failed");
-    match cause {
-        fjall::Error::Io(_) | fjall::Error::Storage(fjall::LsmError::Io(_)) => {
-            error!(StorageUnavailable, "the server cannot read its disk")
-        }
+fn failure(cause: fjall::Error) -> Error {
+    tracing::error!(%cause, "the store failed");
+    match (io_cause(&cause).map(std::io::Error::kind), &cause) {
+        (Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded), _) => full(),
+        (Some(_), _) => error!(StorageUnavailable, "the server cannot use its disk"),
+        (_, fjall::Error::Poisoned) => stopped(),
         _ => Error::corrupt("a block on the server's disk fails its check"),
     }
 }
 
+fn full() -> Error {
+    error!(QuotaExceeded, "the server's disk is nearly full")
+}
+
+fn stopped() -> Error {
+    error!(
+        StorageUnavailable,
+        "a write to the server's disk has failed, and it takes no more until it is restarted"
+    )
+}
+
+/// Makes a new store of a backup's entries.
+pub fn restore(path: &Path, mut pieces: impl Iterator<Item = anyhow::Result<Bytes>>) -> anyhow::Result<()> {
+    let add = |disk: &Disk, entries: &[u8]| {
+        let mut batch = disk.database.batch();
+        for entry in pairs(entries) {
+            match entry? {
+                (crate::table::keyspace::SHARDED, _) => anyhow::bail!(
+                    "the file is a backup of the edge, and restores there only: give --endpoint"
+                ),
+                (key @ [0..=0xfe, ..], value) if key.len() <= LONGEST_KEY => {
+                    batch.insert(&disk.keyspace, key, value)
+                }
+                _ => return Err(malformed().into()),
+            }
+        }
+        Ok(batch.commit()?)
+    };
+    Disk::create(path, |disk| pieces.try_for_each(|entries| add(disk, &entries?)))
+}
+
 impl FjallStore {
-    pub fn open(path: &Path, cache_bytes: u64, is_healthy: Arc<AtomicBool>) -> fjall::Result<Self> {
-        let database = Database::builder(path).cache_size(cache_bytes).worker_threads(WORKERS).open()?;
-        let options = || {
-            KeyspaceCreateOptions::default()
-                .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
-                .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
-        };
-        let keyspace = database.keyspace("tables", options)?;
-        let first = Pinned { state: database.snapshot(), keyspace, version: 0, work: Cell::new(0) };
+    pub fn open(path: &Path, cache_bytes: u64, is_healthy: Arc<AtomicBool>) -> anyhow::Result<Self> {
+        let disk = Arc::new(Disk::open(path, cache_bytes)?);
         Ok(Self {
-            database,
-            current: RefCell::new(FjallSnapshot(Rc::new(first))),
-            observer: RefCell::default(),
+            current: RefCell::new(FjallSnapshot::of(&disk, 0)),
+            disk,
+            is_committing: Cell::new(false),
+            observer: Observed::default(),
             is_healthy,
         })
     }
@@ -81,65 +105,17 @@ impl FjallStore {
     /// Runs what may block on a thread that is there for that.
     async fn off_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Database, &Keyspace) -> fjall::Result<T> + Send + 'static,
+        work: impl FnOnce(&Disk) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if !self.is_healthy.load(Relaxed) {
-            bail!(
-                StorageUnavailable,
-                "a write to the server's disk has failed, and it takes no more until it is restarted"
-            );
+            return Err(stopped());
         }
-        let (database, keyspace) = (self.database.clone(), self.last_seen().0.keyspace.clone());
-        let outcome = tokio::task::spawn_blocking(move || work(&database, &keyspace)).await;
-        outcome.unwrap_or_else(|cause| Err(std::io::Error::other(cause).into())).map_err(|cause| {
-            tracing::error!(%cause, "a write failed");
-            self.is_healthy.store(false, Relaxed);
-            error!(OutcomeUnknown, "the server could not write to its disk, which may be full")
-        })
-    }
-}
-
-fn write(database: &Database, keyspace: &Keyspace, writes: &mut Entries) -> fjall::Result<()> {
-    // Fjall gives all of a batch one sequence number, so each key may be in it only once.
-    writes.sort();
-    let mut batch = fjall::OwnedWriteBatch::with_capacity(database.clone(), writes.len())
-        .durability(Some(PersistMode::SyncData));
-    for (key, value) in writes.iter() {
-        match value {
-            Some(value) => batch.insert(keyspace, key, value),
-            None => batch.remove(keyspace, key),
-        }
-    }
-    batch.commit()
-}
-
-/// A new store that is being filled from a backup.
-pub struct Restoration(FjallStore);
-
-impl Restoration {
-    pub fn begin(path: &Path) -> fjall::Result<Self> {
-        FjallStore::open(path, 16 << 20, Arc::default()).map(Self)
-    }
-
-    pub fn add(&self, entries: &[u8]) -> anyhow::Result<()> {
-        let (mut batch, snapshot) = (self.0.database.batch(), self.0.last_seen());
-        for entry in pairs(entries) {
-            match entry? {
-                (crate::table::keyspace::SHARDED, _) => anyhow::bail!(
-                    "the file is a backup of the edge, and restores there only: give --endpoint"
-                ),
-                (key, value) if (1..=LONGEST_KEY).contains(&key.len()) => {
-                    batch.insert(&snapshot.0.keyspace, key, value)
-                }
-                _ => return Err(malformed().into()),
-            }
-        }
-        Ok(batch.commit()?)
-    }
-
-    pub fn finish(self) -> fjall::Result<()> {
-        self.0.last_seen().0.keyspace.rotate_memtable_and_wait()?;
-        self.0.database.persist(PersistMode::SyncAll)
+        let disk = self.disk.clone();
+        let outcome =
+            tokio::task::spawn_blocking(move || work(&disk)).await.unwrap_or_else(|_| Err(stopped()));
+        let has_stopped = |error: &Error| error.code() == Code::OutcomeUnknown || *error == stopped();
+        self.is_healthy.fetch_and(!outcome.as_ref().is_err_and(has_stopped), Relaxed);
+        outcome
     }
 }
 
@@ -151,41 +127,49 @@ impl Store for FjallStore {
     }
 
     /// The engine's queue is the only writer, and makes one commit at a time.
-    async fn commit(&self, base: &FjallSnapshot, Batch { mut writes, .. }: Batch) -> Result<Commit> {
+    async fn commit(&self, base: &FjallSnapshot, Batch { mut writes, garbage }: Batch) -> Result<Commit> {
         if writes.is_empty() {
             return Ok(Commit::Done { version: base.version() });
         }
-        let writes = self
-            .off_thread(move |database, keyspace| write(database, keyspace, &mut writes).map(|()| writes))
-            .await?;
-        let (keyspace, version) = (base.0.keyspace.clone(), base.version() + 1);
-        self.current.replace(FjallSnapshot(Rc::new(Pinned {
-            state: self.database.snapshot(),
-            keyspace,
-            version,
-            work: Cell::new(0),
-        })));
-        self.observer
-            .borrow()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|observer| observer.applied(Some(&writes)));
+        let version = base.version() + 1;
+        let commit = move |disk: &Disk| {
+            let frees_space = garbage > writes.size() as u64 || writes.iter().any(|entry| entry.1.is_none());
+            // The first is the start's own, without which nobody could read.
+            if version > 1 && !disk.has_room_for(writes.size(), frees_space) {
+                return Err(full());
+            }
+            disk.commit(version, &mut writes).map(|()| writes).map_err(|cause| {
+                error!(OutcomeUnknown, "the write may not have reached the disk: {}", failure(cause))
+            })
+        };
+        self.is_committing.set(true);
+        let outcome = self.off_thread(commit).await;
+        self.is_committing.set(false);
+        let writes = outcome?;
+        self.current.replace(FjallSnapshot::of(&self.disk, version));
+        self.observer.applied(Some(&writes));
         Ok(Commit::Done { version })
     }
 
     fn observe(&self, observer: Weak<dyn Observer>) {
-        self.observer.replace(Some(observer));
+        self.observer.set(observer);
     }
 
     async fn compact(&self) -> Result<()> {
-        self.off_thread(|_, keyspace| {
-            keyspace.rotate_memtable_and_wait().and_then(|()| keyspace.major_compact())
-        })
-        .await
+        let merge = |disk: &Disk| match disk.has_room_for(0, true) {
+            true => disk.flush().and_then(|()| disk.keyspace.major_compact()).map_err(failure),
+            false => Err(full()),
+        };
+        self.off_thread(merge).await?;
+        // The snapshot is from before, and holds the old files. One taken during a commit would show it early.
+        if !self.is_committing.get() {
+            self.current.replace_with(|old| FjallSnapshot::of(&self.disk, old.version()));
+        }
+        self.off_thread(|disk| disk.delete_old_files().map_err(failure)).await
     }
 
     fn stats(&self) -> StorageStats {
-        let (database, snapshot) = (&self.database, self.last_seen());
+        let (database, snapshot) = (&self.disk.database, self.last_seen());
         let (runs, merges) = (snapshot.0.keyspace.table_count(), database.compactions_completed() as u64);
         StorageStats {
             stored_bytes: snapshot.0.keyspace.disk_space(),
@@ -202,11 +186,20 @@ impl Store for FjallStore {
 
     /// Flushing leaves the next start no journal to replay.
     async fn close(&self) {
-        self.off_thread(|_, keyspace| keyspace.rotate_memtable_and_wait()).await.ok();
+        self.off_thread(|disk| disk.flush().map_err(failure)).await.ok();
     }
 }
 
 impl FjallSnapshot {
+    fn of(disk: &Disk, version: u64) -> Self {
+        Self(Rc::new(Pinned {
+            state: disk.database.snapshot(),
+            keyspace: disk.keyspace.clone(),
+            version,
+            work: Cell::new(0),
+        }))
+    }
+
     fn is_due_to_yield(&self, bytes: usize) -> bool {
         let work = self.0.work.get() + bytes + ENTRY_BYTES;
         self.0.work.set(work % SLICE_BYTES);
@@ -217,7 +210,7 @@ impl FjallSnapshot {
         if key.len() > LONGEST_KEY {
             Ok(None)
         } else {
-            self.0.state.get(&self.0.keyspace, key).map_err(read_error)
+            self.0.state.get(&self.0.keyspace, key).map_err(failure)
         }
     }
 }
@@ -249,7 +242,7 @@ impl Snapshot for FjallSnapshot {
         }
         let mut entries = self.0.state.range(&self.0.keyspace, start..end);
         while let Some(entry) = direction.take_next(&mut entries) {
-            let (key, value) = entry.into_inner().map_err(read_error)?;
+            let (key, value) = entry.into_inner().map_err(failure)?;
             if visit(&key, &value)?.is_break() {
                 return STOP;
             }

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 
 use super::client::Client;
 use super::folder::{self, Folder};
-use super::store::Restoration;
+use super::store;
 use crate::model::json::from_json;
 use crate::model::parse;
 use crate::model::value::{Owned, Value};
@@ -231,7 +231,7 @@ fn pieces_of(file: File, bar: ProgressBar) -> impl Iterator<Item = Result<Bytes>
     std::iter::from_fn(move || next().transpose())
 }
 
-fn restore_folder(folder: &Folder, mut pieces: impl Iterator<Item = Result<Bytes>>) -> Result<()> {
+fn restore_folder(folder: &Folder, pieces: impl Iterator<Item = Result<Bytes>>) -> Result<()> {
     let _lock = folder.claim()?;
     if folder.tables().exists() {
         bail!(
@@ -240,10 +240,5 @@ fn restore_folder(folder: &Folder, mut pieces: impl Iterator<Item = Result<Bytes
             folder.tables().display()
         );
     }
-    let draft = tempfile::Builder::new().prefix("restoring").tempdir_in(&folder.0)?;
-    let store = Restoration::begin(draft.path())?;
-    pieces.try_for_each(|entries| store.add(&entries?))?;
-    store.finish()?;
-    std::fs::rename(draft.keep(), folder.tables())?;
-    Ok(folder::sync_parent(&folder.tables())?)
+    store::restore(&folder.tables(), pieces)
 }

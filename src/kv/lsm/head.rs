@@ -81,7 +81,7 @@ impl Tree {
         self.upkeep.note_claims(&before.manifest, &version.manifest, now);
         self.note_retired_runs(&before.manifest, &version.manifest, now);
         self.current.replace(Rc::new(version));
-        match self.observer() {
+        match self.observer.get() {
             Some(observer) if effects.skipped_writes => observer.applied(None),
             Some(observer) => effects.writes.iter().for_each(|writes| observer.applied(Some(writes))),
             None => {}

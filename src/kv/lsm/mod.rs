@@ -41,7 +41,9 @@ use self::sweeper::Sweeper;
 use self::turns::Turns;
 use self::upkeep::Upkeep;
 use self::version::Version;
-use super::{Batch, CONTINUE, Commit, Direction, Finder, Flow, KeyRange, Observer, Snapshot, Store, Visitor};
+use super::{
+    Batch, CONTINUE, Commit, Direction, Finder, Flow, KeyRange, Observed, Observer, Snapshot, Store, Visitor,
+};
 use crate::error;
 use crate::model::reply::{CompactionStats, StorageStats};
 use crate::model::runtime::{Pacer, Runtime, boxed};
@@ -67,7 +69,7 @@ struct Tree {
     turns: Turns,
     upkeep: Upkeep,
     sweeper: Sweeper,
-    observer: RefCell<Option<Weak<dyn Observer>>>,
+    observer: Observed,
     is_closed: Cell<bool>,
 }
 
@@ -86,7 +88,7 @@ impl Lsm {
             current: RefCell::default(),
             head: Head::default(),
             lease: Lease::default(),
-            observer: RefCell::default(),
+            observer: Observed::default(),
             is_closed: Cell::new(false),
         });
         let listener = Rc::downgrade(&tree);
@@ -103,15 +105,11 @@ impl Tree {
         self.current.borrow().clone()
     }
 
-    fn observer(&self) -> Option<Rc<dyn Observer>> {
-        self.observer.borrow().as_ref()?.upgrade()
-    }
-
     fn hear(&self, signal: Signal) {
         match signal {
             Signal::Committed { losses } => {
                 self.turns.peer_committed(losses);
-                self.observer().iter().for_each(|observer| observer.peer_committed());
+                self.observer.get().iter().for_each(|observer| observer.peer_committed());
             }
             Signal::Starving { losses, attempt_millis } => {
                 self.turns.peer_is_starving(losses, attempt_millis, self.runtime.uptime())
@@ -166,7 +164,7 @@ impl Store for Lsm {
     }
 
     fn observe(&self, observer: Weak<dyn Observer>) {
-        self.0.observer.replace(Some(observer));
+        self.0.observer.set(observer);
     }
 
     async fn compact(&self) -> Result<()> {

@@ -34,7 +34,7 @@ const KINDS: [(&str, &[&str]); 15] = [
     ("groupByRange", &["field", "ranges"]),
     ("groupByFilter", &["filters"]),
     ("histogram", &["field", "interval", "offset", "missing", "size", "minCount", "sort"]),
-    ("dateHistogram", &["field", "interval", "timeZone", "missing", "size", "minCount", "sort"]),
+    ("dateHistogram", &["field", "interval", "timeZone", "offset", "missing", "size", "minCount", "sort"]),
     ("groupByGeoDistance", &["field", "origin", "ranges"]),
     ("groupByGeoGrid", &["field", "precision", "size", "minCount", "sort"]),
 ];
@@ -184,7 +184,8 @@ fn calendar(options: Options<'_>) -> Result<Interval> {
     })?;
     // Weeks start on Monday, and 1970 did on a Thursday.
     let first_day = if interval.value().as_str() == Some("week") { 4.0 * DAY_MILLIS } else { 0.0 };
-    Ok(Interval { length, offset: first_day - zone.unwrap_or(0.0) * 60_000.0 })
+    let offset = options.parse("offset", Input::number)?.unwrap_or(0.0);
+    Ok(Interval { length, offset: first_day + offset - zone.unwrap_or(0.0) * 60_000.0 })
 }
 
 fn groups<'a>(by: Grouping<'a>, within: Aggregations<'a>, options: Options<'_>) -> Result<Groups<'a>> {

@@ -10,11 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Site;
 use super::letters::{Ask, Map, Pairs, fan_out, object_name};
-use crate::kv::{
-    Batch, CONTINUE, Commit, Direction, Finder, Flow, KeyRange, Observer, Role, STOP, Snapshot, Store,
-    Visitor,
-};
-use crate::model::reply::{CacheStats, StorageStats};
+use crate::kv::{CONTINUE, Direction, Finder, Flow, KeyRange, STOP, Snapshot, Visitor};
 use crate::model::{Code, Result};
 use crate::table::Traffic;
 use crate::table::keyspace::{self, Kind};
@@ -25,7 +21,6 @@ use crate::{error, search};
 const FIRST_PAGE: usize = 64;
 /// Of all shards together.
 const MOST_BUFFERED: usize = 8192;
-const CACHE_BYTES: u64 = 12 << 20;
 
 /// What a snapshot has to be good for.
 #[derive(Clone, Default)]
@@ -34,6 +29,8 @@ pub struct Scope {
     pub members: Option<Vec<usize>>,
     /// No shard may later make a change that is numbered before the snapshot's last.
     pub is_final: bool,
+    /// Its last change is numbered no lower than this.
+    pub floor: u64,
     /// Tables whose search indexes are read.
     pub searched: Vec<String>,
     /// Readers come back to it in later requests.
@@ -68,6 +65,8 @@ struct Pinned {
     pins: Vec<(usize, u64)>,
     shared: BTreeMap<Bytes, Bytes>,
     last_change: u64,
+    /// The last that its rows show.
+    rows_change: u64,
     version: u64,
 }
 
@@ -86,23 +85,44 @@ impl Cluster {
         }))
     }
 
-    /// The next read takes a new snapshot.
     pub fn narrow(&self, scope: Scope) {
         self.0.scope.replace(scope);
+        self.let_go();
+    }
+
+    /// The next read takes a new snapshot.
+    pub fn let_go(&self) {
         self.0.current.take();
     }
 
+    pub fn last_seen(&self) -> ClusterSnapshot {
+        self.0
+            .current
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| ClusterSnapshot::outline(self.0.map.borrow().clone()))
+    }
+
+    pub async fn latest(&self) -> Result<ClusterSnapshot> {
+        if let Some(current) = self.0.current.borrow().clone() {
+            return Ok(current);
+        }
+        self.pin().await.inspect(|snapshot| drop(self.0.current.replace(Some(snapshot.clone()))))
+    }
+
     async fn pin(&self) -> Result<ClusterSnapshot> {
-        let (map, Scope { members, is_final, searched, is_lasting, .. }) =
+        let (map, Scope { members, is_final, floor, searched, is_lasting, .. }) =
             (self.0.map.borrow().clone(), self.0.scope.borrow().clone());
-        let (members, mut floor) =
-            (members.unwrap_or_else(|| (0..map.members.len()).collect()), Clock::default());
+        let (members, mut floor) = (
+            members.unwrap_or_else(|| (0..map.members.len()).collect()),
+            Clock { change: floor, ..Clock::default() },
+        );
         // An export or a backup shows one moment of all shards.
         let is_still = is_final && is_lasting && members.len() > 1;
         if is_final && members.len() > 1 {
             let ask = || if is_still { Ask::StandStill } else { Ask::Clock };
             let clocks: Vec<Clock> = fan_out(members.iter().map(|&at| self.0.ask(&map, at, ask()))).await?;
-            floor.change = clocks.iter().map(|clock| clock.change).max().unwrap_or(0);
+            floor.change = clocks.iter().map(|clock| clock.change).fold(floor.change, u64::max);
         }
         let pin = || Ask::Pin {
             floor,
@@ -124,7 +144,8 @@ impl Cluster {
             shared.insert(key.clone(), value);
         }
         let mut clock = Clock::decode(shared.get(keyspace::CLOCK).map(|value| &value[..]))?;
-        if floor.change > 0 {
+        let rows_change = clock.change;
+        if is_final && members.len() > 1 {
             // Shards that have moved on since they were asked show their rows, but not yet those changes.
             clock.change = floor.change;
             shared.insert(keyspace::CLOCK.into(), clock.entry().1.into());
@@ -138,12 +159,17 @@ impl Cluster {
             pins,
             shared,
             last_change: clock.change,
+            rows_change,
             version,
         })))
     }
 }
 
 impl ClusterSnapshot {
+    pub fn rows_change(&self) -> u64 {
+        self.0.rows_change
+    }
+
     /// Of nothing but the catalog that the map has.
     pub fn outline(map: Rc<Map>) -> Self {
         let shared =
@@ -154,6 +180,7 @@ impl ClusterSnapshot {
             pins: Vec::new(),
             shared,
             last_change: 0,
+            rows_change: 0,
             version: 0,
         }))
     }
@@ -165,45 +192,6 @@ impl Shared {
             self.is_stale.update(|is_stale| is_stale || error.code() == Code::Moved);
             self.current.take();
         })
-    }
-}
-
-impl Store for Cluster {
-    type Snapshot = ClusterSnapshot;
-
-    fn last_seen(&self) -> ClusterSnapshot {
-        self.0
-            .current
-            .borrow()
-            .clone()
-            .unwrap_or_else(|| ClusterSnapshot::outline(self.0.map.borrow().clone()))
-    }
-
-    async fn latest(&self) -> Result<ClusterSnapshot> {
-        if let Some(current) = self.0.current.borrow().clone() {
-            return Ok(current);
-        }
-        self.pin().await.inspect(|snapshot| drop(self.0.current.replace(Some(snapshot.clone()))))
-    }
-
-    fn role(&self) -> Role {
-        Role::Gathering
-    }
-
-    /// The shards do their own chores and indexing, which is all that a read can want written.
-    async fn commit(&self, _: &ClusterSnapshot, _: Batch) -> Result<Commit> {
-        self.0.current.take();
-        Err(error!(Busy, "the shards are behind with their indexes"))
-    }
-
-    fn observe(&self, _: Weak<dyn Observer>) {}
-
-    fn stats(&self) -> StorageStats {
-        StorageStats {
-            stored_bytes: self.0.stored_bytes.get(),
-            cache: CacheStats { limit_bytes: CACHE_BYTES, ..CacheStats::default() },
-            ..StorageStats::default()
-        }
     }
 }
 
@@ -308,7 +296,7 @@ impl Snapshot for ClusterSnapshot {
         while let Some(((key, at), value)) =
             if direction == Direction::Forward { heads.pop_first() } else { heads.pop_last() }
         {
-            // Every shard has some receipts.
+            // Every shard has the inherited verdicts.
             if key != std::mem::replace(&mut previous, key.clone())
                 && visit(&key, &value.unwrap_or_default())?.is_break()
             {

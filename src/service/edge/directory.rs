@@ -5,31 +5,28 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use super::broadcast::Order;
 use super::letters::{Ask, Copied, Envelope, Letter, Map, Member, Pairs, answer, fan_out, object_name, pair};
 use super::restore::Restoring;
 use super::router::Gatherer;
 use super::store::{load_state, push_state};
 use super::{Disk, Site, Slots};
-use crate::auth::{AccountKey, shared_key_lite};
 use crate::kv::Entries;
 use crate::model::json::from_json;
 use crate::model::runtime::boxed;
 use crate::model::value::Owned;
 use crate::model::{Result, parse};
-use crate::sync::wire::{self, Answer, Call, Calls};
+use crate::sync::wire::{self, Call, Calls};
 use crate::table::keyspace;
 use crate::table::shard::{SLOTS, Slot};
 use crate::table::view::Clock;
 use crate::{bail, error};
 
 const RETRY_MILLIS: i64 = 2000;
-/// An object holds 10 GB.
-const NEARLY_FULL_BYTES: u64 = 9_800_000_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Move {
@@ -50,17 +47,16 @@ pub(super) struct Record {
     pub replaced: Vec<Member>,
     /// The settings' tables, as they were last declared.
     declared: String,
-    definition: Option<Envelope>,
-    /// A write that some shards may have yet to run.
-    spreading: Option<Envelope>,
+    /// Some shards may have yet to run it.
+    pub order: Option<Order>,
     moving: Option<Move>,
-    /// A giver that is yet to be told to forget.
-    giver: Option<u32>,
+    /// Shards that have given up slots, and are yet to be told to forget them.
+    pub givers: Vec<u32>,
 }
 
 pub struct Directory {
     pub(super) site: Site,
-    disk: Rc<dyn Disk>,
+    pub(super) disk: Rc<dyn Disk>,
     pub(super) record: RefCell<Record>,
     /// For changing the map.
     pub(super) turn: Mutex<()>,
@@ -82,15 +78,17 @@ impl Directory {
     }
 
     pub(super) fn change(&self, edit: impl FnOnce(&mut Record)) -> Result<()> {
-        let (mut record, mut writes) = (self.record.borrow().clone(), Entries::default());
+        self.change_with(Entries::default(), edit)
+    }
+
+    pub(super) fn change_with(&self, mut writes: Entries, edit: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record.borrow().clone();
         edit(&mut record);
         push_state(&mut writes, &record);
-        if record.definition.is_some()
-            || record.spreading.is_some()
-            || record.moving.is_some()
-            || record.giver.is_some()
-        {
+        if record.order.is_some() || record.moving.is_some() || !record.givers.is_empty() {
             self.disk.wake_at(self.site.runtime.now() + RETRY_MILLIS);
+        } else if let Some(restoring) = &record.restoring {
+            self.disk.wake_at(restoring.abandoned_at);
         }
         self.disk.write(&writes)?;
         self.record.replace(record);
@@ -109,8 +107,8 @@ impl Directory {
             }
             Ok(match ask {
                 Ask::Map => answer(Ok(self.map())),
-                Ask::Define { request, .. } => {
-                    answer(boxed(self.define(request)).await.map(|response| (response, self.map())))
+                Ask::Broadcast(order) => {
+                    answer(boxed(self.broadcast(order)).await.map(|responses| (responses, self.map())))
                 }
                 Ask::Serve(request) => answer(boxed(self.serve(request)).await),
                 // A shard that has asked twice has been split meanwhile.
@@ -122,7 +120,6 @@ impl Directory {
                     answer(Ok(()))
                 }
                 Ask::Restore { number, entries } => answer(boxed(self.restore(number, entries)).await),
-                Ask::Spread(request) => answer(boxed(self.spread_write(request)).await),
                 Ask::Split(slot) => answer(boxed(self.reshape(slot, false)).await),
                 Ask::Merge(slot) => answer(boxed(self.reshape(slot, true)).await),
                 _ => bail!(InvalidArgument, "that is for a shard"),
@@ -133,11 +130,11 @@ impl Directory {
 
     /// Then no router need wait for a long deletion.
     fn is_map_true(&self) -> bool {
-        let Record { is_founded, definition, moving, .. } = &*self.record.borrow();
+        let Record { is_founded, order, moving, .. } = &*self.record.borrow();
         let is_declared = self.has_declared.get() || self.site.settings.tables.is_none();
         *is_founded
             && is_declared
-            && definition.is_none()
+            && order.as_ref().is_none_or(|order| !order.is_definition)
             && moving.as_ref().is_none_or(|moving| !moving.is_due)
     }
 
@@ -146,6 +143,7 @@ impl Directory {
         self.change(|_| {})?;
         self.prepare().await?;
         let _mover = self.mover.lock().await;
+        self.change(|record| record.give_up_restoring(self.site.runtime.now()))?;
         self.finish_move().await
     }
 
@@ -170,12 +168,8 @@ impl Directory {
                 body: wire::encode(&Calls { calls, ..Calls::default() }).into(),
                 ..Envelope::default()
             };
-            self.change(|record| record.definition = Some(request))?;
-            self.broadcast()
-                .await?
-                .read::<Vec<Result<Answer>>>()?
-                .into_iter()
-                .try_for_each(|answer| answer.map(drop))?;
+            self.change(|record| record.order = Some(Order::definition(request)))?;
+            self.carry_out().await?.iter().try_for_each(Envelope::check)?;
             self.change(|record| record.declared = declared)?;
         }
         self.has_declared.set(true);
@@ -183,16 +177,11 @@ impl Directory {
     }
 
     pub(super) async fn settle(&self) -> Result<()> {
-        let Record { is_founded, definition, spreading, moving, .. } = self.record.borrow().clone();
+        let Record { is_founded, moving, .. } = self.record.borrow().clone();
         if !is_founded {
             self.found().await?;
         }
-        if definition.is_some() {
-            self.broadcast().await?;
-        }
-        if let Some(request) = spreading {
-            self.finish_spreading(&request).await?;
-        }
+        self.carry_out().await?;
         match moving.filter(|moving| moving.is_due) {
             Some(moving) => self.hand_over(&moving).await,
             None => Ok(()),
@@ -223,80 +212,10 @@ impl Directory {
             )
         };
         fan_out(map.members.iter().map(adopt)).await?;
-        self.change(|record| (record.is_founded, record.replaced) = (true, Vec::new()))
-    }
-
-    async fn define(&self, request: Envelope) -> Result<Envelope> {
-        let _turn = self.turn.lock().await;
-        self.settle().await?;
-        // A shard that could never take it would hold up all others.
-        let sizes: Vec<u64> =
-            fan_out(self.map().members.iter().map(|member| self.ask(member.id, Ask::Size))).await?;
-        if sizes.iter().any(|&size| size > NEARLY_FULL_BYTES) {
-            bail!(
-                LimitExceeded,
-                "a shard is nearly full; delete some of its rows before changing the schema"
-            );
-        }
-        self.change(|record| record.definition = Some(request))?;
-        self.broadcast().await
-    }
-
-    async fn spread_write(&self, request: Envelope) -> Result<Vec<Envelope>> {
-        let _turn = self.turn.lock().await;
-        self.settle().await?;
-        self.change(|record| record.spreading = Some(request.clone()))?;
-        self.finish_spreading(&request).await
-    }
-
-    async fn finish_spreading(&self, request: &Envelope) -> Result<Vec<Envelope>> {
-        let responses = self.site.serve_on_all(&self.map(), request).await?;
-        self.change(|record| record.spreading = None).map(|()| responses)
-    }
-
-    /// Has every shard run the pending definition. They have the same schema, and so give the same answer.
-    async fn broadcast(&self) -> Result<Envelope> {
-        let (map, request) =
-            (self.map(), self.signed(self.record.borrow().definition.clone().unwrap_or_default())?);
-        let clocks: Vec<Clock> =
-            fan_out(map.members.iter().map(|member| self.ask(member.id, Ask::Clock))).await?;
-        let (floor, schema) = (clocks.into_iter().fold(Clock::default(), Clock::later), map.schema + 1);
-        let define =
-            |member: &Member| self.ask(member.id, Ask::Define { request: request.clone(), schema, floor });
-        let mut answers: Vec<(Envelope, Pairs)> = fan_out(map.members.iter().map(define)).await?;
-        let has_failed = |response: &Envelope| {
-            let calls = response.read::<Vec<Result<Answer>>>().unwrap_or_default();
-            response.status >= 500
-                || calls.iter().any(|call| call.as_ref().is_err_and(|error| !crate::table::is_verdict(error)))
-        };
-        if answers.iter().any(|answer| has_failed(&answer.0)) {
-            bail!(
-                StorageUnavailable,
-                "a shard could not take the change of schema, which will be tried again"
-            );
-        }
-        let (response, shared) = answers.swap_remove(0);
         self.change(|record| {
-            (record.map.schema, record.map.shared, record.definition) = (schema, shared, None)
+            record.givers.extend(record.replaced.drain(..).map(|member| member.id));
+            record.is_founded = true;
         })
-        .map(|()| response)
-    }
-
-    /// The router has authorized it, and its own token might expire before the last shard has it.
-    fn signed(&self, mut request: Envelope) -> Result<Envelope> {
-        let (settings, path) = (&self.site.settings, request.open()?.0.uri.path().to_owned());
-        let component = form_urlencoded::parse(request.url.split_once('?').unwrap_or_default().1.as_bytes())
-            .find(|it| it.0 == "comp");
-        let resource = component.map_or(path.clone(), |(_, value)| format!("{path}?comp={value}"));
-        let date =
-            httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_millis(self.site.runtime.now() as u64));
-        let key = AccountKey::parse(settings.keys.first().map_or("", |key| key))?;
-        request.headers.retain(|header| !["authorization", "x-ms-date"].contains(&&*header.0));
-        request
-            .headers
-            .push(("authorization".into(), shared_key_lite(&settings.account, &key, &date, &resource)));
-        request.headers.push(("x-ms-date".into(), date));
-        Ok(request)
     }
 
     /// For calls that come back to a snapshot.
@@ -306,7 +225,7 @@ impl Directory {
         let gatherer = match &*gatherer {
             Some(known) => known.clone(),
             None => gatherer
-                .insert(Gatherer::new(self.site.alert(), map.clone(), None, Rc::default()).await?.into())
+                .insert(Gatherer::new(self.site.clone(), map.clone(), None, Rc::default()).await?.into())
                 .clone(),
         };
         gatherer.serve_lasting(map, request).await
@@ -342,10 +261,9 @@ impl Directory {
             self.change(|record| record.moving.iter_mut().for_each(|moving| moving.is_due = true))?;
             self.settle().await?;
         }
-        let giver = self.record.borrow().giver;
-        let Some(giver) = giver else { return Ok(()) };
-        self.ask::<()>(giver, Ask::Forget).await?;
-        self.change(|record| record.giver = None)
+        let givers = self.record.borrow().givers.clone();
+        fan_out(givers.iter().map(|&id| self.ask::<()>(id, Ask::Forget))).await?;
+        self.change(|record| record.givers.retain(|id| !givers.contains(id)))
     }
 
     /// Until the giver has nothing more just now. After a kill it starts again, which does no harm.
@@ -382,7 +300,8 @@ impl Directory {
         }
         members.retain(|member| !member.slots.is_empty());
         self.change(|record| {
-            (record.map.members, record.moving, record.giver) = (members, None, Some(moving.from))
+            (record.map.members, record.moving) = (members, None);
+            record.givers.push(moving.from);
         })
     }
 }

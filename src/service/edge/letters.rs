@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::broadcast::Order;
 use super::cluster::ClusterSnapshot;
 use super::{Site, Slots};
 use crate::auth::Peer;
@@ -19,8 +20,10 @@ use crate::model::codec::{deserialize, serialize};
 use crate::model::runtime::{Task, boxed};
 use crate::model::{Error, Result, exchange};
 use crate::service::{Admitted, Front, Service, Visit};
+use crate::sync::wire::Answer;
 use crate::table::Tally;
 use crate::table::catalog::Catalog;
+use crate::table::feed::Purpose;
 use crate::table::shard::Slot;
 use crate::table::view::{Clock, Shard};
 
@@ -79,6 +82,11 @@ impl Envelope {
             .filter_map(|(name, value)| name.parse::<HeaderName>().ok().zip(value.parse().ok()));
         response.headers_mut().extend(headers);
         response
+    }
+
+    /// Fails if a call in a native response was refused.
+    pub fn check(&self) -> Result<()> {
+        self.read::<Vec<Result<Answer>>>()?.into_iter().try_for_each(|answer| answer.map(drop))
     }
 
     /// The message in a native response.
@@ -191,7 +199,7 @@ pub enum Ask {
         requests: Vec<exchange::Request>,
         reach: Option<Reach>,
         rights: Rights,
-        starts_feed: bool,
+        purpose: Purpose,
     },
     Clock,
     /// The same, once the requests under way have ended. It then takes none until its next `Pin`.
@@ -238,8 +246,8 @@ pub enum Ask {
     Split(Slot),
     /// With the shard after it.
     Merge(Slot),
-    /// Has every shard serve the request, with no move between them. Answered with their envelopes.
-    Spread(Envelope),
+    /// Answered with the responses that count, and the map after it.
+    Broadcast(Order),
     Restore {
         number: u64,
         entries: Bytes,

@@ -1,13 +1,16 @@
 //! The service on many objects, each with storage of its own: Cloudflare's Durable Objects.
 //!
-//! A [`Router`] checks a request and hands it to the [`Shard`] that has its partition. What spans
-//! shards it splits, or runs itself on a merged snapshot of them. One [`Directory`] knows the shards,
+//! A [`Router`] checks a request and hands it to the shard that has its partition. What spans
+//! shards it splits, or runs itself on a merged snapshot of them. One directory knows the shards,
 //! orders changes of schema, and moves slots. `docs/edge.md` has the rules.
 
+mod broadcast;
 mod cluster;
 mod directory;
+mod either;
 mod letters;
 mod moving;
+mod object;
 mod place;
 mod restore;
 mod router;
@@ -20,11 +23,10 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-pub use self::directory::Directory;
 pub use self::letters::Envelope;
+pub use self::object::Object;
 pub(super) use self::place::Detour;
 pub use self::router::Router;
-pub use self::shard::Shard;
 use super::{Front, Options};
 use crate::auth::{Account, AccountKey};
 use crate::kv::{Direction, Entries, KeyRange};
@@ -54,7 +56,7 @@ pub trait Post {
     fn await_answer(&self, object: &str, letter: Vec<u8>) -> Task<'static, Result<Vec<u8>>>;
 }
 
-pub const DIRECTORY: &str = "directory";
+const DIRECTORY: &str = "directory";
 
 /// The same for all objects of an account.
 #[derive(Clone, Deserialize)]
@@ -83,8 +85,6 @@ pub struct Site {
     pub runtime: Rc<dyn Runtime>,
     /// The tables' time, if a test has set it.
     pub test_time: Rc<Cell<Option<i64>>>,
-    /// The tables' timers keep the object from sleeping, which would lose a snapshot that is held.
-    pub is_alert: bool,
 }
 
 /// An isolate has 128 MB for all that runs in it.
@@ -109,10 +109,6 @@ impl Site {
         }
     }
 
-    fn alert(&self) -> Self {
-        Self { is_alert: true, ..self.clone() }
-    }
-
     fn table_clock(&self) -> Rc<dyn Runtime> {
         Rc::new(TableClock(self.clone()))
     }
@@ -134,7 +130,11 @@ impl Runtime for TableClock {
     }
 
     fn doze(&self, millis: f64) -> Task<'static, ()> {
-        if self.0.is_alert { self.sleep(millis) } else { self.0.runtime.doze(millis) }
+        self.0.runtime.doze(millis)
+    }
+
+    fn hold(&self, millis: f64) -> Task<'static, ()> {
+        self.0.runtime.hold(millis)
     }
 
     fn yield_now(&self) -> Task<'static, ()> {

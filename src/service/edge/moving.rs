@@ -15,7 +15,7 @@ use super::letters::{Ask, Copied, Pairs, answer, entries_of, pair};
 use super::shard::{Shard, shared_entries};
 use super::store::{MOVE_LOG, ShardStore, State, push_homed, split_slot};
 use crate::error;
-use crate::kv::{Direction, Entries, KeyRange, Store};
+use crate::kv::{Direction, Entries, KeyRange};
 use crate::model::Result;
 use crate::model::codec::deserialize;
 use crate::model::runtime::Pacer;
@@ -66,7 +66,7 @@ impl Shard {
     /// Gives entries, where the next start, and whether there are none just now.
     fn copy(&self, from: Copied) -> Result<(Pairs, Copied, bool)> {
         let slots = self.state.borrow().outgoing.clone().unwrap_or_default();
-        // The receipts that all shards have go along, and the other shared entries are merged at the end.
+        // Inherited verdicts go along, and the other shared entries are merged at the end.
         let goes = |key: &[u8], stored: &[u8]| {
             let (slot, value) = split_slot(stored);
             slots.contains(&slot) || Kind::Ledger.id_in(key).is_some() && home_of(key, value) == Home::Shared
@@ -169,7 +169,7 @@ impl Shard {
         if covers(&own, &slots) {
             self.reshape(Entries::default(), |state| state.stamp.slots.end = slots.start).await?;
         }
-        shared_entries(&ShardStore::new(self.disk.clone(), self.site.runtime.clone(), 0..0).last_seen()).await
+        shared_entries(&ShardStore::new(self.disk.clone(), self.site.runtime.clone(), 0..0).snapshot()).await
     }
 
     async fn adopt(&self, slots: Slots, shared: &Pairs, schema: u64) -> Result<()> {
@@ -194,7 +194,9 @@ impl Shard {
     }
 
     async fn forget(&self) -> Result<()> {
-        self.change(Entries::default(), |state| state.has_strays |= state.outgoing.take().is_some())?;
+        self.change(Entries::default(), |state| {
+            state.has_strays |= state.outgoing.take().is_some() || state.stamp.slots.is_empty()
+        })?;
         self.running.lock().await.iter().for_each(|running| running.store.0.move_log.set(None));
         Ok(())
     }

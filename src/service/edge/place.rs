@@ -31,6 +31,8 @@ pub enum Place {
     Lasting(Scope),
     /// A write to several slots, which is sent to each in part.
     Scattered,
+    /// A step of the import of an export, which is a definition or is sent in parts.
+    Import,
 }
 
 /// Lets a router run another protocol's request as far as its command, to learn where that belongs.
@@ -170,7 +172,8 @@ pub fn place(
                 ..plain
             },
         ),
-        Command::Archive { call: ArchiveCall::Import | ArchiveCall::Restore, .. } => Place::Scattered,
+        Command::Archive { call: ArchiveCall::Import, .. } => Place::Import,
+        Command::Archive { call: ArchiveCall::Restore, .. } => Place::Scattered,
         Command::Archive { .. } => Place::Lasting(Scope { is_lasting: true, ..last }),
         Command::ListTables
         | Command::Describe { .. }

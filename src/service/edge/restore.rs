@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::directory::Directory;
+use super::directory::{Directory, Record};
 use super::letters::{Ask, Map, Member, fan_out, pair};
 use super::store::push_homed;
 use crate::kv::Entries;
@@ -14,15 +14,26 @@ use crate::model::Result;
 use crate::model::codec::serialize;
 use crate::table::archive::pairs;
 use crate::table::keyspace::{self, Kind};
-use crate::table::shard::{Home, home_of};
+use crate::table::shard::{Home, home_of, inherited};
 use crate::table::view::Clock;
 use crate::{bail, error};
+
+const PATIENCE_MILLIS: i64 = 3_600_000;
 
 /// The future map, with the backup's shared entries so far.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Restoring {
     map: Map,
     pieces: u64,
+    pub abandoned_at: i64,
+}
+
+impl Record {
+    /// If the restore was due to make progress by `time`.
+    pub(super) fn give_up_restoring(&mut self, time: i64) {
+        let abandoned = self.restoring.take_if(|restoring| restoring.abandoned_at <= time);
+        self.givers.extend(abandoned.iter().flat_map(|it| &it.map.members).map(|member| member.id));
+    }
 }
 
 impl Directory {
@@ -30,15 +41,16 @@ impl Directory {
     pub(super) async fn restore(&self, number: u64, entries: Bytes) -> Result<()> {
         let _mover = self.mover.lock().await;
         self.finish_move().await?;
-        let _turn = self.turn.lock().await;
+        let (_turn, abandoned_at) = (self.turn.lock().await, self.site.runtime.now() + PATIENCE_MILLIS);
         if Rc::new(self.map()).catalog().await?.visible().next().is_some() {
             bail!(AlreadyExists, "the account has tables already; restore into one that has none");
         } else if number == 0 {
             self.change(|record| {
+                record.give_up_restoring(i64::MAX);
                 let mut map = Map { shared: Vec::new(), ..record.map.clone() };
                 map.members.iter_mut().zip(record.last_id + 1..).for_each(|(member, id)| member.id = id);
                 record.last_id += map.members.len() as u32;
-                record.restoring = Some(Restoring { map, pieces: 0 });
+                record.restoring = Some(Restoring { map, pieces: 0, abandoned_at });
             })?;
         }
         let restoring = self.record.borrow().restoring.clone();
@@ -46,9 +58,11 @@ impl Directory {
             Restoring { pieces, .. } if number + 1 == pieces => Ok(()),
             Restoring { pieces, .. } if number != pieces => Err(interrupted()),
             Restoring { map, .. } if entries.is_empty() => self.switch_to(map).await,
-            Restoring { mut map, pieces } => {
+            Restoring { mut map, pieces, .. } => {
                 self.spread(&entries, &mut map).await?;
-                self.change(|record| record.restoring = Some(Restoring { map, pieces: pieces + 1 }))
+                self.change(|record| {
+                    record.restoring = Some(Restoring { map, pieces: pieces + 1, abandoned_at })
+                })
             }
         }
     }
@@ -57,6 +71,8 @@ impl Directory {
         let mut parts = vec![Entries::default(); map.members.len()];
         for entry in pairs(entries) {
             let (key, value) = entry?;
+            // That mark comes before any receipt.
+            let key = &if is_of_edge(map) { key.to_vec() } else { inherited(key) };
             match home_of(key, value) {
                 Home::Slot(slot) => push_homed(&mut parts[map.owner(slot)], key, Some(value)),
                 Home::Shared if Kind::Ledger.id_in(key).is_none() => map.shared.push(pair(key, Some(value))),
@@ -73,12 +89,13 @@ impl Directory {
     }
 
     async fn switch_to(&self, mut map: Map) -> Result<()> {
-        let find = |wanted: &[u8]| map.shared.iter().find(|it| it.0 == wanted).and_then(|it| it.1.clone());
-        if find(keyspace::SHARDED).is_none() {
-            bail!(InvalidFile, "the file is the backup of a native server, and restores on one only");
+        if !is_of_edge(&map) {
+            map.shared.push(pair(keyspace::SHARDED, Some(&[])));
         }
         // A new epoch, by which devices notice.
-        let last = Clock::decode(find(keyspace::CLOCK).as_deref())?;
+        let last = Clock::decode(
+            map.shared.iter().find(|it| it.0 == keyspace::CLOCK).and_then(|it| it.1.as_deref()),
+        )?;
         (map.epoch, map.schema) = (self.site.runtime.random(), self.map().schema + 1);
         let (key, clock) = Clock { epoch: map.epoch, ..last }.entry();
         map.shared.retain(|entry| entry.0 != key);
@@ -92,6 +109,10 @@ impl Directory {
     }
 }
 
+fn is_of_edge(map: &Map) -> bool {
+    map.shared.iter().any(|entry| entry.0 == keyspace::SHARDED)
+}
+
 fn interrupted() -> crate::model::Error {
-    error!(InvalidArgument, "another restore has begun meanwhile")
+    error!(InvalidArgument, "the restore was given up, for another or after an idle hour")
 }

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use tokio::sync::{Mutex, RwLock};
 
+use super::either::Either;
 use super::letters::{Ask, Envelope, Letter, Pairs, Report, answer, moved, pair};
 use super::store::{ShardSnapshot, ShardStore, State, load_state, push_state};
 use super::{DIRECTORY, Disk, Site};
 use crate::error;
-use crate::kv::{CONTINUE, Direction, Entries, KeyRange, STOP, Snapshot, Store};
+use crate::kv::{CONTINUE, Direction, Entries, KeyRange, STOP, Snapshot};
 use crate::model::Result;
 use crate::model::access::Caller;
 use crate::model::runtime::{Task, boxed};
@@ -33,7 +34,7 @@ const STILL_MILLIS: f64 = 5000.0;
 const LOAD_WINDOW_MILLIS: f64 = 10_000.0;
 
 pub(super) struct Running {
-    pub service: Rc<Service<ShardStore>>,
+    pub service: Rc<Service<Either>>,
     pub store: ShardStore,
     /// For one request, and for many: the first must not crowd out the second.
     pins: [Rc<Pins<ShardSnapshot>>; 2],
@@ -81,19 +82,18 @@ impl Shard {
         let (site, slots) = (&self.site, self.state.borrow().stamp.slots.clone());
         let store = ShardStore::new(self.disk.clone(), site.runtime.clone(), slots);
         store.0.move_log.set(self.next_in_move_log()?);
-        let engine = Engine::new(store.clone(), site.table_clock());
+        let engine = Engine::new(Either::Shard(store.clone()), site.table_clock());
         engine.count_bells_by_change(engine.view().await?.clock.change);
         let service = Service::new(engine, site.front()?, site.runtime.clone(), site.options());
         Ok(running
             .insert(Rc::new(Running {
                 service,
                 store,
-                pins: [site.runtime.clone(), site.alert().table_clock()].map(Pins::new),
+                pins: [Pins::brief, Pins::new].map(|pins| pins(site.runtime.clone())),
             }))
             .clone())
     }
 
-    /// `abandoned` finishes if the sender of a request that waits has gone.
     pub async fn receive(self: &Rc<Self>, letter: &[u8], abandoned: Option<Task<'_, ()>>) -> Vec<u8> {
         let outcome = async { self.answer(self.site.read_letter(letter)?, abandoned).await }.await;
         self.set_alarm().await;
@@ -120,6 +120,11 @@ impl Shard {
             let _alone = self.gate.write().await;
             self.still_until.set(self.site.runtime.uptime() + STILL_MILLIS);
         }
+        if let Ask::Define { schema, .. } = ask {
+            // From here on, routers that know only the earlier schema are refused.
+            let _alone = self.gate.write().await;
+            self.change(Entries::default(), |state| state.stamp.schema = schema)?;
+        }
         let turn = self.gate.read().await;
         let is_still = self.site.runtime.uptime() < self.still_until.get();
         let is_held_up = is_still && matches!(ask, Ask::Serve(_) | Ask::Push { .. });
@@ -142,16 +147,14 @@ impl Shard {
                 self.waiting_clients.update(|count| count - i64::from(is_counted));
                 answer(response)
             }
-            Ask::Define { request, schema, floor } => {
-                answer(boxed(self.define(&running, request, schema, floor)).await)
-            }
-            Ask::Push { requests, reach, rights, starts_feed } => {
+            Ask::Define { request, floor, .. } => answer(boxed(running.define(request, floor)).await),
+            Ask::Push { requests, reach, rights, purpose } => {
                 self.watch_load();
                 let caller = Caller { reach: reach.map(Arc::new), ..Caller::default() };
                 let verdicts = join_all(
                     requests
                         .into_iter()
-                        .map(|request| engine.decide_parcels(request, caller.clone(), rights, starts_feed)),
+                        .map(|request| engine.decide_parcels(request, caller.clone(), rights, purpose)),
                 )
                 .await;
                 answer(verdicts.into_iter().collect::<Result<Vec<_>>>())
@@ -181,20 +184,6 @@ impl Shard {
             }
             _ => return Err(error!(InvalidArgument, "that is for the directory")),
         })
-    }
-
-    /// From its first step on, routers that know only the earlier schema are refused.
-    async fn define(
-        &self,
-        running: &Running,
-        request: Envelope,
-        schema: u64,
-        floor: Clock,
-    ) -> Result<(Envelope, Pairs)> {
-        self.change(Entries::default(), |state| state.stamp.schema = schema)?;
-        running.service.engine.raise_clock(floor).await?;
-        let response = running.service.serve(request, boxed(std::future::pending())).await?;
-        Ok((response, shared_entries(&running.store.last_seen()).await?))
     }
 
     fn watch_load(self: &Rc<Self>) {
@@ -263,13 +252,19 @@ pub async fn shared_entries(snapshot: &ShardSnapshot) -> Result<Pairs> {
 }
 
 impl Running {
+    async fn define(&self, request: Envelope, floor: Clock) -> Result<(Envelope, Pairs)> {
+        self.service.engine.raise_clock(floor).await?;
+        let response = self.service.serve(request, boxed(std::future::pending())).await?;
+        Ok((response, shared_entries(&self.store.snapshot()).await?))
+    }
+
     async fn pin(&self, floor: Clock, searched: &[String], is_lasting: bool) -> Result<(u64, Pairs)> {
         let engine = &self.service.engine;
         for table in searched {
             self.service.database.searcher.build(Some(table)).await?;
         }
         engine.raise_clock(floor).await?;
-        let (snapshot, catalog) = (self.store.last_seen(), engine.known_catalog());
+        let (snapshot, catalog) = (self.store.snapshot(), engine.known_catalog());
         let mut shared = shared_entries(&snapshot).await?;
         let states: Vec<_> = catalog
             .visible()

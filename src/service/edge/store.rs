@@ -14,12 +14,10 @@ use super::letters::{Stamp, moved};
 use super::{Disk, Slots};
 use crate::kv::lsm::FORMAT;
 use crate::kv::{
-    Batch, CONTINUE, Commit, Direction, Draft, Entries, Finder, Flow, KeyRange, Observer, Role, STOP,
-    Snapshot, Store, Visitor,
+    CONTINUE, Direction, Draft, Entries, Finder, Flow, KeyRange, Observed, STOP, Snapshot, Visitor,
 };
 use crate::model::Result;
 use crate::model::codec::{deserialize, serialize};
-use crate::model::reply::{CacheStats, StorageStats};
 use crate::model::runtime::Runtime;
 use crate::table::shard::{EVERY_SLOT, Home, Slot, earliest_change, home_of};
 use crate::{bail, error};
@@ -28,7 +26,6 @@ use crate::{bail, error};
 pub const STATE_KEY: &[u8] = &[0xff, 0];
 pub const MOVE_LOG: &[u8] = &[0xff, 1];
 const UNDO_BYTES: usize = 16 << 20;
-const CACHE_BYTES: u64 = 12 << 20;
 const FIRST_PAGE: usize = 32;
 const LARGEST_PAGE: usize = 1024;
 
@@ -69,7 +66,7 @@ pub fn split_slot(stored: &[u8]) -> (Slot, &[u8]) {
 }
 
 pub struct Shared {
-    disk: Rc<dyn Disk>,
+    pub disk: Rc<dyn Disk>,
     runtime: Rc<dyn Runtime>,
     slots: Slots,
     /// While a move needs them: the number of the next entry of its log.
@@ -79,7 +76,7 @@ pub struct Shared {
     current: RefCell<Rc<u64>>,
     /// The versions before the current, each with what the commit after it overwrote.
     undo: RefCell<VecDeque<(Weak<u64>, Entries)>>,
-    observer: RefCell<Option<Weak<dyn Observer>>>,
+    pub observer: Observed,
 }
 
 #[derive(Clone)]
@@ -116,23 +113,20 @@ impl ShardStore {
         }
         Ok(())
     }
-}
 
-impl Store for ShardStore {
-    type Snapshot = ShardSnapshot;
-
-    fn last_seen(&self) -> ShardSnapshot {
+    pub fn snapshot(&self) -> ShardSnapshot {
         ShardSnapshot(Present(self.0.clone()), self.0.current.borrow().clone())
     }
 
-    fn role(&self) -> Role {
-        Role::Shard { earliest_change: earliest_change(self.0.runtime.now(), self.0.slots.start) }
+    pub fn earliest_change(&self) -> u64 {
+        earliest_change(self.0.runtime.now(), self.0.slots.start)
     }
 
-    async fn commit(&self, base: &ShardSnapshot, Batch { mut writes, .. }: Batch) -> Result<Commit> {
-        let (shared, mut stored) = (&self.0, Entries::default());
+    /// The engine's queue is the only writer. Gives the new version.
+    pub fn commit(&self, mut writes: Entries) -> Result<u64> {
+        let (shared, mut stored, base) = (&self.0, Entries::default(), **self.0.current.borrow());
         if writes.is_empty() {
-            return Ok(Commit::Done { version: base.version() });
+            return Ok(base);
         } else if shared.is_retired.get() {
             return Err(moved());
         }
@@ -145,29 +139,15 @@ impl Store for ShardStore {
             let keys: Vec<_> = writes.iter().map(|entry| entry.0).collect();
             stored.push(&[MOVE_LOG, &number.to_be_bytes()].concat(), Some(&serialize(&keys)));
         }
-        // The store and `base` hold it too.
-        let is_in_use = Rc::strong_count(&base.1) > 2;
+        // The store holds it too, and the view that is being committed.
+        let is_in_use = Rc::strong_count(&shared.current.borrow()) > 2;
         self.keep_overwritten(&writes, is_in_use)?;
-        let (written, version) = (shared.disk.write(&stored), base.version() + 1);
+        let (written, version) = (shared.disk.write(&stored), base + 1);
         shared.current.replace(Rc::new(version));
         written?;
         shared.move_log.update(|number| number.map(|number| number + 1));
-        shared
-            .observer
-            .borrow()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|observer| observer.applied(Some(&writes)));
-        Ok(Commit::Done { version })
-    }
-
-    fn observe(&self, observer: Weak<dyn Observer>) {
-        self.0.observer.replace(Some(observer));
-    }
-
-    fn stats(&self) -> StorageStats {
-        let cache = CacheStats { limit_bytes: CACHE_BYTES, ..CacheStats::default() };
-        StorageStats { stored_bytes: self.0.disk.size(), cache, ..StorageStats::default() }
+        shared.observer.applied(Some(&writes));
+        Ok(version)
     }
 }
 

@@ -193,7 +193,12 @@ impl<S: Store> Call<'_, S> {
         );
         result.charge = Some(Box::new(meter(&self.request.memory)));
         self.grant.check_call(&call)?;
-        match service.database.statements.execute_parsed(call, &self.grant.caller(), &mut result).await? {
+        let (statements, caller) = (&service.database.statements, self.grant.caller());
+        let reply = match call.need() {
+            sql::Need::Write(..) => statements.change(call, &caller, Rc::new(self.lock_check())).await,
+            _ => statements.execute_parsed(call, &caller, &mut result).await,
+        };
+        match reply? {
             Reply::Count(count) => {
                 result.add_row([(&b"changes"[..], Value::Int64(count as i64).into())].into_iter())
             }

@@ -13,7 +13,7 @@ use super::wire::plain_buffer::{self, Content, read_row};
 use super::wire::tables::{Empty, Named, StartTransaction};
 use crate::kv::Store;
 use crate::model::access::Rights;
-use crate::model::command::{Command, TransactionStep, Write, WriteKind};
+use crate::model::command::{Command, Operation, TransactionStep, Write, WriteKind};
 use crate::model::{Result, limits, order};
 use crate::table::catalog::Table;
 use crate::table::keyspace::Id;
@@ -40,9 +40,14 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub(super) fn is_held(&self, table: &Table, partition: &[u8], now: i64) -> bool {
+    pub(super) fn check_free(&self, table: &Table, partition: &[u8], now: i64) -> Result<()> {
         let locks = self.by_partition.borrow();
-        !locks.is_empty() && locks.get(&(table.id, partition.to_vec())).is_some_and(|lock| now < lock.until)
+        if !locks.is_empty()
+            && locks.get(&(table.id, partition.to_vec())).is_some_and(|lock| now < lock.until)
+        {
+            bail!(Conflict, "Data is being modified by the other request.");
+        }
+        Ok(())
     }
 
     fn release(&self, lock: &Lock) {
@@ -112,6 +117,15 @@ impl<S: Store> Call<'_, S> {
         })
     }
 
+    /// For a statement, whose writes are known only once it has its turn.
+    pub(super) fn lock_check(&self) -> impl Fn(&Table, &Operation) -> Result<()> + use<S> {
+        let (locks, runtime) = (self.service.locks.clone(), self.service.engine.runtime.clone());
+        move |table, operation| {
+            let partition = operation.row.fields().get(table.key[0].name.as_bytes());
+            partition.map_or(Ok(()), |it| locks.check_free(table, &order::encoded(it.value()), runtime.now()))
+        }
+    }
+
     fn charge(&self, id: u64, step: &TransactionStep, bytes: usize) -> Result<()> {
         self.service.account_for(self.request, (id, Rights::ALL), step, bytes)
     }
@@ -122,9 +136,7 @@ impl<S: Store> Call<'_, S> {
         layout.key.truncate(1);
         let (value, locks) = (layout.key_values(&key, false)?[0].1, &self.service.locks);
         let (id, partition, now) = (self.service.runtime.random(), order::encoded(value), self.now());
-        if locks.is_held(&layout.table, &partition, now) {
-            bail!(Conflict, "Data is being modified by the other request.");
-        }
+        locks.check_free(&layout.table, &partition, now)?;
         let (bytes, turn) = Default::default();
         let lock =
             Rc::new(Lock { id, table: layout.table, partition, until: now + LIFETIME_MILLIS, bytes, turn });

@@ -15,7 +15,6 @@ use super::wire::tables::{
     WrittenRow,
 };
 use super::wire::{choice, given};
-use crate::error;
 use crate::kv::Store;
 use crate::model::command::{
     Action, Command, Condition, Operation, TransactionStep, Update, VersionedValue, Write, WriteKind,
@@ -233,13 +232,13 @@ impl<S: Store> Call<'_, S> {
                     .await
                     .inspect(|_| session.account_for(bytes))?
             }
-            None if changes
-                .iter()
-                .any(|change| self.service.locks.is_held(&layout.table, &change.partition, self.now())) =>
-            {
-                return Err(error!(Conflict, "Data is being modified by the other request."));
+            None => {
+                let (locks, now) = (&self.service.locks, self.now());
+                changes
+                    .iter()
+                    .try_for_each(|change| locks.check_free(&layout.table, &change.partition, now))?;
+                self.run(Command::Write(write), &mut ()).await?
             }
-            None => self.run(Command::Write(write), &mut ()).await?,
         };
         Ok(if let Reply::Written(written) = reply { written } else { Vec::new() })
     }

@@ -73,33 +73,21 @@ impl Shuttle {
 
 impl<S: Store> Syncer<S> {
     pub(super) fn launch(self: &Rc<Self>, backlog: Backlog) -> Rc<Shuttle> {
-        let (
-            health,
-            wake,
-            turn,
-            too_large,
-            ticket,
-            due,
-            paused_until,
-            is_pause_asked_for,
-            backoff,
-            is_retired,
-        ) = Default::default();
         let shuttle = Rc::new(Shuttle {
             id: backlog.id,
             wallet: Wallet::new(&backlog.table, self.tokens.clone()),
             backlog: RefCell::new(backlog),
             bytes: Cell::new(MOST_BYTES),
-            health,
-            wake,
-            turn,
-            too_large,
-            ticket,
-            due,
-            paused_until,
-            is_pause_asked_for,
-            backoff,
-            is_retired,
+            health: RefCell::default(),
+            wake: Rc::default(),
+            turn: Mutex::default(),
+            too_large: Cell::default(),
+            ticket: Cell::default(),
+            due: Cell::default(),
+            paused_until: Cell::default(),
+            is_pause_asked_for: Cell::default(),
+            backoff: RefCell::default(),
+            is_retired: Cell::default(),
         });
         let bell = self.engine.backlog_bell(Some(shuttle.id), &self.backlogs_changed);
         let (syncer, own) = (self.clone(), shuttle.clone());

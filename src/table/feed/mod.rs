@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use tokio::sync::Notify;
 
+pub use self::push::Purpose;
 use super::Sink;
 use super::bell::Bell;
 use super::bounds::Bounds;
@@ -57,7 +58,7 @@ impl<S: Store> Engine<S> {
         let mut verdicts = Vec::new();
         if pulls && table.feed_start.is_none() || view.has_work_in(&request).await? {
             drop(view);
-            verdicts = self.push(request.clone(), caller.clone(), rights, pulls).await?;
+            verdicts = self.push(request.clone(), caller.clone(), rights, Purpose::of_device(rights)).await?;
         }
         let ticket = self.ticket().await?;
         let mut read = async |mut view: View<S::Snapshot>, _: &mut dyn Sink| {
@@ -91,19 +92,19 @@ impl<S: Store> Engine<S> {
         request: Rc<Request>,
         caller: Caller,
         rights: Rights,
-        starts_feed: bool,
+        purpose: Purpose,
     ) -> Result<Vec<Verdict>> {
         let (weight, own) =
             (request.parcels.iter().map(|parcel| parcel.steps.0.len()).sum(), request.clone());
         let work = async move |view: &mut View<S::Snapshot>| {
             let mut table = view.open_for(&own, &caller)?;
-            if starts_feed && table.feed_start.is_none() {
+            if purpose == Purpose::PushAndPull && table.feed_start.is_none() {
                 let start = view.clock.change;
                 view.edit_table(table.id, &mut |table| table.feed_start = Some(start));
                 view.refresh(&mut table);
             }
             view.note_answered(&own.streams).await?;
-            Ok((view.decide(&table, &own.parcels, rights).await?, table))
+            Ok((view.decide(&table, &own.parcels, rights, purpose).await?, table))
         };
         let (verdicts, table) = self.transact(Some(weight), work).await?;
         let traffic = self.traffic.of(&table);

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-use crate::kv::{CONTINUE, Flow, KeyRange, STOP, Snapshot};
+use crate::kv::{CONTINUE, Flow, KeyRange, Role, STOP, Snapshot};
 use crate::model::Result;
 use crate::model::codec::put_sized;
 use crate::model::exchange::{Page, Pull};
@@ -155,7 +155,7 @@ impl<S: Snapshot> View<S> {
         };
         if let Some(after) = cursor.rows_after.take() {
             (cursor.rows_after, cursor.must_reach) =
-                (self.add_rows(&mut page, &after).await?, self.clock.change);
+                (self.add_rows(&mut page, &after).await?, self.rows_change());
         }
         let has_rows_to_come = cursor.rows_after.is_some();
         if !has_rows_to_come {
@@ -166,12 +166,19 @@ impl<S: Snapshot> View<S> {
             is_fresh,
             total: if is_fresh && has_rows_to_come { self.count_rows(&reach).await? } else { None },
             reached: Some(cursor.since).filter(|&since| !has_rows_to_come && since >= cursor.must_reach),
-            has_more: has_rows_to_come || page.stopped_at.is_some(),
+            has_more: has_rows_to_come || page.stopped_at.is_some() || cursor.since < cursor.must_reach,
             cursor: token::seal(&cursor, scope),
             names: page.names.into(),
             rows: page.rows.into(),
             changes: page.changes.into(),
         }))
+    }
+
+    fn rows_change(&self) -> u64 {
+        match self.origin.role {
+            Role::Gathering { rows_change } => rows_change.max(self.clock.change),
+            _ => self.clock.change,
+        }
     }
 
     /// Gives the last key, unless the rows have ended.

@@ -40,10 +40,26 @@ impl Run {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    Push,
+    /// The table needs a feed from here on.
+    PushAndPull,
+    /// One slot's part of an SQL change at the edge. Its client repeats it for seconds only.
+    Statement,
+}
+
+impl Purpose {
+    pub fn of_device(rights: Rights) -> Self {
+        if rights.read { Self::PushAndPull } else { Self::Push }
+    }
+}
+
 /// One request's parcels, on their way through.
 struct Push<'a> {
     table: &'a Rc<Table>,
     rights: Rights,
+    purpose: Purpose,
     revision: Revision,
     renames: RenameMap,
     verdicts: Vec<Verdict>,
@@ -54,7 +70,7 @@ struct Push<'a> {
 impl<S: Snapshot> View<S> {
     /// A stream that has changed nothing can be forgotten, so a token that only reads fills no disk.
     fn keep_until(&self, account: Account) -> i64 {
-        if account.has_written { NEVER } else { self.now + ANSWERED_EXCEPTION_MILLIS }
+        if account.written > 0 { NEVER } else { self.now + ANSWERED_EXCEPTION_MILLIS }
     }
 
     pub(super) async fn has_work_in(&self, request: &Request) -> Result<bool> {
@@ -96,18 +112,29 @@ impl<S: Snapshot> View<S> {
         table: &Rc<Table>,
         parcels: &[Parcel],
         rights: Rights,
+        purpose: Purpose,
     ) -> Result<Vec<Verdict>> {
         if !parcels.is_sorted_by(|left, right| left.number < right.number) {
             bail!(InvalidArgument, "the writes are not in order");
         }
         let revision = self.next_revision();
-        let mut push =
-            Push { table, rights, revision, renames: RenameMap::new(), verdicts: Vec::new(), read_units: 0 };
+        let mut push = Push {
+            table,
+            rights,
+            purpose,
+            revision,
+            renames: RenameMap::new(),
+            verdicts: Vec::new(),
+            read_units: 0,
+        };
         for parcels in parcels.chunk_by(|left, right| left.stream == right.stream) {
-            let account = self.account(&parcels[0].stream).await?;
-            let (old, new) =
-                parcels.split_at(parcels.partition_point(|it| it.number < account.decided_below));
-            self.repeat_verdicts(&mut push, old, account).await?;
+            let (stream, mut new) = (parcels[0].stream, parcels);
+            #[cfg(feature = "edge")]
+            if !self.origin.role.is_whole() {
+                use crate::table::shard::{INHERITED, stream_in};
+                self.repeat_verdicts(&mut push, &mut new, &stream_in(stream, INHERITED)).await?;
+            }
+            let account = self.repeat_verdicts(&mut push, &mut new, &stream).await?;
             self.decide_run(&mut push, new, account).await?;
             if push.read_units >= UNITS_AT_ONCE {
                 break;
@@ -116,11 +143,18 @@ impl<S: Snapshot> View<S> {
         Ok(push.verdicts)
     }
 
-    async fn repeat_verdicts(&self, push: &mut Push<'_>, parcels: &[Parcel], account: Account) -> Result<()> {
-        let mut run: Option<(u64, Run)> = None;
-        for &Parcel { stream, number, .. } in parcels {
+    /// Takes off the parcels that have been decided under `stream`.
+    async fn repeat_verdicts(
+        &self,
+        push: &mut Push<'_>,
+        parcels: &mut &[Parcel],
+        stream: &Stream,
+    ) -> Result<Account> {
+        let (account, mut run) = (self.account(stream).await?, None::<(u64, Run)>);
+        let old = parcels.split_off(..parcels.partition_point(|it| it.number < account.decided_below));
+        for &Parcel { number, .. } in old.unwrap_or_default() {
             if run.as_ref().is_none_or(|(last, _)| *last < number) {
-                run = self.verdicts(&stream, number..u64::MAX, 1).await?.pop();
+                run = self.verdicts(stream, number..u64::MAX, 1).await?.pop();
             }
             let verdict = match run.as_ref().filter(|(_, run)| run.first <= number) {
                 Some((_, run)) => run.verdict(number),
@@ -135,7 +169,7 @@ impl<S: Snapshot> View<S> {
             push.renames.extend(verdict.result.iter().flatten().copied());
             push.verdicts.push(verdict);
         }
-        Ok(())
+        Ok(account)
     }
 
     async fn decide_run(
@@ -148,7 +182,7 @@ impl<S: Snapshot> View<S> {
         while let Some(parcel) = parcels.get(count).filter(|_| push.read_units < UNITS_AT_ONCE) {
             let (undo, traffic) = (self.savepoint(), TableTraffic::default());
             let result = self.run_parcel(push, parcel, &traffic).await;
-            account.has_written |= result.is_ok();
+            account.written += if result.is_ok() { parcel.steps.items().count() as u64 } else { 0 };
             (count, push.read_units) = (count + 1, push.read_units + traffic.0.borrow().read_units);
             match self.keep_if_ok(undo, result) {
                 Err(error) if !is_verdict(&error) => return Err(error),
@@ -165,11 +199,13 @@ impl<S: Snapshot> View<S> {
         self.next_change();
         let run = Run { first: first.number, position: self.position(), exceptions };
         push.verdicts.extend(parcels.iter().map(|parcel| run.verdict(parcel.number)));
-        self.save_verdict(&last.stream, last.number, &run, self.keep_until(account));
+        let until =
+            if push.purpose == Purpose::Statement { self.now + DAY_MILLIS } else { self.keep_until(account) };
+        self.save_verdict(&last.stream, last.number, &run, until);
         self.save_account(
             &last.stream,
             Account { decided_below: last.number.saturating_add(1), ..account },
-            self.keep_until(account),
+            until,
         );
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::{Outgoing, Progress};
 use crate::error;
 use crate::kv::{CONTINUE, STOP, Snapshot, Store};
 use crate::model::codec::{deserialize, serialize};
-use crate::model::exchange::{KeyChange, Outcome, Page, Position, Response, Unsent};
+use crate::model::exchange::{KeyChange, Outcome, Page, Parcel, Position, Response, Unsent};
 use crate::model::{Result, limits};
 use crate::table::catalog::Table;
 use crate::table::chores::STEP_ENTRIES;
@@ -276,7 +276,24 @@ impl<S: Snapshot> View<S> {
             }
             progress.settled = last + 1;
         }
-        self.show_again(rebase, shown, progress.settled).await
+        self.show_again(rebase, shown, progress.settled).await?;
+        match reached.filter(|_| progress.settled < progress.decided) {
+            Some(reached) => self.settle_out_of_turn(rebase, progress.settled, reached).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Shards decide side by side, so a page may show a parcel before it shows an earlier one.
+    async fn settle_out_of_turn(&mut self, rebase: &mut Rebase, first: u64, reached: u64) -> Result<()> {
+        let table = rebase.table.clone();
+        let unsettled = self.acceptances(&table, first, &mut |_, _| true).await?;
+        for (last, acceptance) in unsettled.into_iter().filter(|it| it.1.position.change <= reached) {
+            for parcel in self.parcels(&table, acceptance.first..last + 1, usize::MAX).await? {
+                self.take_off(rebase, &parcel).await?;
+                self.save_parcel(&table, &Parcel { is_shown: true, ..parcel });
+            }
+        }
+        Ok(())
     }
 
     async fn forget_accepted(&mut self, install: &Install) -> Result<()> {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::step::ImportStep;
 use crate::error;
 use crate::kv::Store;
 use crate::model::Result;
@@ -13,7 +14,7 @@ use crate::model::command::ArchiveCall;
 use crate::model::parse::{self, Arguments, Input};
 use crate::model::reply::Reply;
 use crate::model::value::{Owned, Value};
-use crate::table::archive::{Piece, Place, malformed};
+use crate::table::archive::{Piece, Place};
 use crate::table::keyspace::Id;
 use crate::table::pins::Pins;
 use crate::table::view::View;
@@ -38,10 +39,6 @@ struct Cursor {
     from: Vec<u8>,
 }
 
-fn id(input: Input<'_>) -> Result<Id> {
-    Ok(input.integer(0..=Id::MAX.into())? as Id)
-}
-
 impl<S: Store> Archivist<S> {
     pub fn new(engine: Engine<S>) -> Self {
         Self { views: Pins::new(engine.runtime.clone()), engine }
@@ -57,30 +54,12 @@ impl<S: Store> Archivist<S> {
         // Only a server limits its callers' time.
         let is_device = caller.time_limit_millis.is_none();
         let work = async move |view: &mut View<S::Snapshot>| {
-            let mut arguments = parse::arguments(&arguments.0)?;
-            let (step, replaces) = (arguments.take("the step").str()?, arguments.take("replace").bool()?);
-            let (staged, piece) =
-                (arguments.take("the tables").list(id)?, arguments.take("the piece").value());
-            match (step, piece) {
-                ("stage", Value::Binary(piece)) => {
-                    match postcard::from_bytes(piece).map_err(|_| malformed())? {
-                        Piece::Table(definition) => {
-                            view.stage_table(&definition, replaces, is_device).await.map(u64::from)
-                        }
-                        piece => view.stage_piece(*staged.last().ok_or_else(malformed)?, &piece).await,
-                    }
-                }
-                ("publish", _) => {
-                    for id in staged {
-                        view.publish(id, replaces).await?;
-                    }
-                    Ok(0)
-                }
-                _ => {
-                    staged.into_iter().for_each(|id| view.discard_import(id));
-                    Ok(0)
-                }
+            let (step, undo) = (ImportStep::parse(&arguments)?, view.savepoint());
+            let count = step.take(view, is_device).await?;
+            if step.is_trial {
+                view.roll_back(undo);
             }
+            Ok(count)
         };
         self.engine.write_counted(caller, work).await
     }

@@ -2,18 +2,22 @@
 
 mod archivist;
 mod file;
+mod step;
 
 use std::rc::Rc;
 
 pub use self::archivist::Archivist;
 use self::file::Framer;
 pub use self::file::{Kind, MAGIC, Unframer};
+pub use self::step::{ImportAction, ImportStep};
 use super::{Port, Progress, ask};
 use crate::model::Result;
 use crate::model::codec::serialize;
 use crate::model::parse::Input;
 use crate::model::value::{Owned, Value};
-use crate::table::archive::{Piece, malformed};
+pub use crate::table::archive::Piece;
+use crate::table::archive::malformed;
+use crate::table::keyspace::Id;
 
 pub struct Dump {
     port: Rc<dyn Port>,
@@ -57,7 +61,7 @@ pub struct Load {
     replaces: bool,
     unframer: Unframer,
     /// Each table's name, and its id in the database.
-    staged: Vec<(String, Owned)>,
+    staged: Vec<(String, Id)>,
 }
 
 impl Load {
@@ -66,20 +70,22 @@ impl Load {
         Ok(Self { port, replaces, unframer: Unframer::new(Kind::Export), staged: Vec::new() })
     }
 
-    async fn step(&self, step: &str, piece: &[u8]) -> Result<Owned> {
-        let ids = Owned::array(self.staged.iter().map(|table| table.1.clone()));
-        let arguments =
-            [Owned::text(step), Value::Bool(self.replaces).into(), ids, Value::Binary(piece).into()];
-        ask(&self.port, "import", arguments).await?.1.ok_or_else(malformed)
+    async fn step(&self, action: ImportAction) -> Result<u64> {
+        let staged = self.staged.iter().map(|table| table.1).collect();
+        let step = ImportStep { action, staged, replaces: self.replaces, is_trial: false };
+        let answer = ask(&self.port, "import", [step.argument()]).await?.1;
+        answer.and_then(|count| count.value().as_integer()?.try_into().ok()).ok_or_else(malformed)
     }
 
     pub async fn feed(&mut self, chunk: &[u8], progress: &mut Progress) -> Result<()> {
         self.unframer.feed(chunk);
         while let Some(piece) = self.unframer.next_piece()? {
-            let answer = self.step("stage", &serialize(&piece)).await?;
-            match piece {
-                Piece::Table(definition) => self.staged.push((definition.name, answer)),
-                _ => progress.rows += answer.value().as_integer().unwrap_or(0) as u64,
+            let name =
+                if let Piece::Table(definition) = &piece { Some(definition.name.clone()) } else { None };
+            let answer = self.step(ImportAction::Stage(piece)).await?;
+            match name {
+                Some(name) => self.staged.push((name, answer as Id)),
+                None => progress.rows += answer,
             }
         }
         Ok(())
@@ -88,7 +94,7 @@ impl Load {
     /// Gives the tables' names.
     pub async fn publish(&mut self) -> Result<Vec<String>> {
         self.unframer.check_whole()?;
-        self.step("publish", &[]).await?;
+        self.step(ImportAction::Publish).await?;
         Ok(self.staged.drain(..).map(|table| table.0).collect())
     }
 
@@ -96,7 +102,7 @@ impl Load {
         if self.staged.is_empty() {
             Ok(())
         } else {
-            self.step("discard", &[]).await.map(|_| self.staged.clear())
+            self.step(ImportAction::Discard).await.map(|_| self.staged.clear())
         }
     }
 }

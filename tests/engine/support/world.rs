@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use tabletide::model::runtime::{Runtime, Task};
 
 pub const START_TIME: i64 = 1_800_000_000_000;
-const STUCK_MICROS: u64 = 3600 * 1_000_000;
+const STUCK_MICROS: u64 = 7200 * 1_000_000;
 
 type OwnedTask = (Rc<Tab>, Task<'static, ()>);
 type Ready = Arc<Mutex<Vec<u64>>>;
@@ -79,7 +79,7 @@ impl World {
         let mut timers = self.timers.borrow_mut();
         if self.ready.lock().unwrap().is_empty() {
             self.micros.set(self.micros.get().max(timers.first_key_value().expect("deadlock").0.0));
-            assert!(self.micros.get() < STUCK_MICROS, "an hour has gone by");
+            assert!(self.micros.get() < STUCK_MICROS, "two hours have gone by");
         }
         while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= self.micros.get()) {
             timer.remove().wake();

@@ -9,7 +9,7 @@ use tabletide::kv::lsm::{Config, Lsm};
 use tabletide::model::runtime::{Runtime, Task};
 use tabletide::sync::{Link, Syncer, Tabs, Tokens};
 
-use super::server::{Connection, Server, URL, key};
+use super::network::{Connection, URL, Wire, key};
 use crate::support::{Client, Disk, Tab};
 
 pub fn schema() -> Json {
@@ -23,7 +23,7 @@ pub fn schema() -> Json {
 pub type Range = (&'static str, &'static str);
 
 pub struct Device {
-    pub server: Rc<Server>,
+    pub wire: Rc<Wire>,
     /// Has the true time.
     main: Rc<Tab>,
     pub disk: Rc<Disk>,
@@ -51,11 +51,11 @@ struct Channel {
 }
 
 impl Device {
-    pub fn new(server: &Rc<Server>, main: &Rc<Tab>, disk: Rc<Disk>, range: Range) -> Rc<Self> {
+    pub fn new(wire: &Rc<Wire>, main: &Rc<Tab>, disk: Rc<Disk>, range: Range) -> Rc<Self> {
         let skew = main.pick(&[0, 0, 365 * 86_400_000, -365 * 86_400_000, 5000]);
-        let (server, main, (is_offline, seen, windows)) = (server.clone(), main.clone(), Default::default());
+        let (wire, main, (is_offline, seen, windows)) = (wire.clone(), main.clone(), Default::default());
         Rc::new(Self {
-            server,
+            wire,
             main,
             disk,
             skew,
@@ -83,7 +83,7 @@ impl Device {
     }
 
     pub fn link(&self, tab: &Rc<Tab>) -> Rc<Link> {
-        let network = Connection { server: self.server.clone(), is_offline: self.is_offline.clone() };
+        let network = Connection { wire: self.wire.clone(), is_offline: self.is_offline.clone() };
         Link::new(URL, Rc::new(network), tab.clone()).unwrap()
     }
 }

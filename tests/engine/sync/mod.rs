@@ -1,7 +1,11 @@
 //! Devices and a server under every mishap at once. Each write counts a column of its own up by one, so
 //! a row shows how often it took effect.
 
+mod cloud;
 mod device;
+mod edge;
+mod network;
+mod owner;
 mod server;
 
 use std::cell::{Cell, RefCell};
@@ -15,6 +19,8 @@ use tabletide::model::{Code, Result};
 use tabletide::sync::{Remote, State, Wallet};
 
 use self::device::{Device, Range, Window, schema};
+use self::network::Wire;
+use self::owner::Owner;
 use self::server::Server;
 use crate::support::{Client, Faults, Tab, World, for_each_seed, pack, unpack};
 
@@ -166,27 +172,24 @@ async fn with_etags(client: &Client, table: &str, (first, last): Range) -> Vec<J
     found
 }
 
-async fn story(main: Rc<Tab>) {
-    let (server, ledger) = (Server::new(&main).await, Rc::new(Ledger::default()));
-    let mut tables = schema();
-    ["t", "log"].iter().for_each(|table| tables[table]["synced"] = false.into());
-    server.client().call(json!(["declare", tables])).await.unwrap();
+/// `truth` shows what the server has, at the end.
+async fn story(main: Rc<Tab>, wire: Rc<Wire>, truth: impl AsyncFnOnce() -> Client) {
+    let (owner, ledger) = (Owner::connect(&main, &wire).await, Rc::new(Ledger::default()));
+    owner.call(json!(["declare", schema()])).await.unwrap();
     let filler = |id| {
         ["a", "b", "c"].map(|p| json!({ "p": p, "id": id, "secret": "s".repeat(main.pick(&[1, 30_000])) }))
     };
-    server
-        .client()
+    owner
         .call(json!(["putMany", "t", (20..main.pick(&[21, 70])).flat_map(filler).collect::<Json>()]))
         .await
         .unwrap();
-    server.trouble.set(main.pick(&[0.0, 0.05, 0.2]));
-    server.largest_body.set(main.pick(&[usize::MAX, usize::MAX, 20_000]));
+    wire.trouble.set(main.pick(&[0.0, 0.05, 0.2]));
+    wire.largest_body.set(main.pick(&[usize::MAX, usize::MAX, 20_000]));
 
     let mut devices: Vec<(Rc<Device>, Vec<Window>)> = Vec::new();
     for _ in 0..3 {
-        devices.push((Device::new(&server, &main, Rc::default(), main.pick(&RANGES)), Vec::new()));
+        devices.push((Device::new(&wire, &main, Rc::default(), main.pick(&RANGES)), Vec::new()));
     }
-    let (mut backup, mut was_restored) = (None, false);
     while ledger.next.get() < 250 {
         let (at, pause) = (main.below(devices.len()), main.below(300));
         let (device, windows) = &mut devices[at];
@@ -201,18 +204,9 @@ async fn story(main: Rc<Tab>) {
             5..=8 => device.is_offline.set(main.chance(0.4)),
             9 | 10 => device.range.set(main.pick(&RANGES)),
             11 => device.may_read.set(main.chance(0.5)),
-            12 | 13 => {
-                server.kill();
-                main.sleep(pause as f64).await;
-                server.start().await;
-            }
-            14 | 15 if backup.is_none() => backup = Some(server.disk.borrow().copy()),
-            16 if backup.is_some() => {
-                server.restore(backup.take().unwrap()).await;
-                was_restored = true;
-            }
+            12..=16 => wire.host.clone().upset().await,
             17 if ledger.shared_below.get() == 0 => {
-                let clone = Device::new(&server, &main, device.disk.copy(), device.range.get());
+                let clone = Device::new(&wire, &main, device.disk.copy(), device.range.get());
                 clone.seen.replace(device.seen.borrow().clone());
                 ledger.shared_below.set(ledger.next.get() + 1);
                 devices.push((clone, Vec::new()));
@@ -229,7 +223,8 @@ async fn story(main: Rc<Tab>) {
     }
 
     // All is well again. With no call to `run`, every device must catch up by itself.
-    server.trouble.set(0.0);
+    wire.trouble.set(0.0);
+    wire.host.calm();
     for (device, windows) in &mut devices {
         device.disk.faults.take();
         device.is_offline.set(false);
@@ -243,16 +238,16 @@ async fn story(main: Rc<Tab>) {
         window.syncer.run().await.or(window.syncer.run().await).unwrap();
     }
     main.sleep(60_000.0).await;
-    check_end(&server, &devices, &ledger, was_restored).await;
+    check_end(&truth().await, &devices, &ledger, wire.host.restores() > 0).await;
 }
 
 async fn check_end(
-    server: &Server,
+    truth: &Client,
     devices: &[(Rc<Device>, Vec<Window>)],
     ledger: &Ledger,
     was_restored: bool,
 ) {
-    let (truth, mut rejected) = (server.client(), BTreeSet::new());
+    let mut rejected = BTreeSet::new();
     for (device, windows) in devices {
         let Window { client, syncer, .. } = windows.last().unwrap();
         assert_eq!(
@@ -264,7 +259,7 @@ async fn check_end(
         for table in ["t", "log"] {
             let (own, expected) = (
                 with_etags(client, table, ("a", "z")).await,
-                with_etags(&truth, table, device.range.get()).await,
+                with_etags(truth, table, device.range.get()).await,
             );
             assert_eq!(own.iter().zip(&expected).find(|pair| pair.0 != pair.1), None);
             assert_eq!(own.len(), expected.len());
@@ -281,7 +276,7 @@ async fn check_end(
         );
         rejected.extend(all.iter().flat_map(marks_of));
     }
-    let (rows, log) = (rows(&truth, "t").await.unwrap(), rows(&truth, "log").await.unwrap());
+    let (rows, log) = (rows(truth, "t").await.unwrap(), rows(truth, "log").await.unwrap());
     let effects = marks(&[&rows[..], &log].concat());
     assert_eq!(effects.iter().find(|mark| *mark.1 != 1), None, "a write took effect twice");
     for mark in ledger.resolved.borrow().iter() {
@@ -308,7 +303,12 @@ async fn check_end(
 
 #[test]
 fn devices_converge_and_each_write_takes_effect_once_or_is_rejected() {
-    for_each_seed(24, |seed| World::run(seed, story));
+    for_each_seed(24, |seed| {
+        World::run(seed, async |main: Rc<Tab>| {
+            let server = Server::new(&main).await;
+            story(main.clone(), Wire::new(&main, server.clone()), async || server.client()).await
+        })
+    });
 }
 
 #[test]
@@ -317,10 +317,11 @@ fn calls_through_connect_take_effect_once_and_in_order() {
         World::run(seed, async |main: Rc<Tab>| {
             let server = Server::new(&main).await;
             server.client().call(json!(["createTable", "t", { "key": { "p": "string" } }])).await.unwrap();
-            let device = Device::new(&server, &main, Rc::default(), ("a", "a"));
+            let wire = Wire::new(&main, server.clone());
+            let device = Device::new(&wire, &main, Rc::default(), ("a", "a"));
             let remote =
                 Remote::connect(device.link(&main), Wallet::new("", device.clone()), None).await.unwrap();
-            server.trouble.set(0.15);
+            wire.trouble.set(0.15);
             let (mut highest, mut in_doubt) = (0, 0);
             for _ in 0..40 {
                 let count = pack(&json!(["update", "t", { "p": "a" }, { "increment": { "n": 1 } }])).0;

@@ -148,6 +148,7 @@ test("a date histogram follows the calendar, its zone and its offset", async () 
   assert.equal(await histogram(month), "01-01T00:1 02-01T00:1 03-01T00:0 04-01T00:1");
   assert.equal(await histogram(month, { timeZone: "+08:00" }), "01-31T16:2 02-29T16:0 03-31T16:1");
   assert.equal(await histogram(span(3, "MONTH")), "01-01T00:2 04-01T00:1");
+  assert.equal(await histogram(month, { offset: span(14, "DAY"), minDocCount: 1 }), "01-15T00:2 03-15T00:1");
   assert.equal(await histogram(day, { offset: span(6, "HOUR"), minDocCount: 1 }), "01-31T06:2 04-10T06:1");
   assert.equal(
     await histogram(month, { fieldRange: { min: "2024/01/31 12:00", max: "2024/02/02 00:00" } }),

@@ -61,8 +61,10 @@ tableTest(
 
 test("answers and errors are signed", async () => {
   const { account, key } = server.owner;
-  for (const operation of ["ListTable", "DescribeTable"]) {
-    const { headers, bytes } = await send(operation, EMPTY);
+  // The last is refused before its body is read.
+  const requests = { ListTable: EMPTY, DescribeTable: EMPTY, PutRow: Buffer.alloc(33 << 20) };
+  for (const [operation, body] of Object.entries(requests)) {
+    const { headers, bytes } = await send(operation, body);
     const signature = createHmac("sha1", key)
       .update(`${signedLines(headers)}/${operation}`)
       .digest("base64");

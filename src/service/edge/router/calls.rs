@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::{Gatherer, Router};
+use super::{Gatherer, Router, unanswered};
+use crate::model::access::Stream;
 use crate::model::command::Command;
 use crate::model::runtime::boxed;
 use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
-use crate::service::Admitted;
 use crate::service::calls::{authorized, check_size};
 use crate::service::edge::DIRECTORY;
+use crate::service::edge::broadcast::Order;
 use crate::service::edge::cluster::Scope;
 use crate::service::edge::letters::{Ask, Envelope, Map, fan_out};
 use crate::service::edge::place::{Place, place};
+use crate::service::{Admitted, hashed};
 use crate::sync::wire::{self, Answer, Call, Calls};
 use crate::table::shard::EVERY_SLOT;
 use crate::{bail, error};
@@ -31,6 +33,28 @@ impl Batch<'_> {
     fn with(&self, calls: Vec<Call>) -> Envelope {
         self.request.with_body(wire::encode(&Calls { calls, ..self.head }))
     }
+
+    /// For a call that may be run any number of times.
+    pub fn without_receipt(&self, call: Call) -> Envelope {
+        self.request.with_body(wire::encode(&Calls { stream: None, calls: vec![call], ..self.head }))
+    }
+
+    /// A stream of the call's own.
+    pub fn stream_of(&self, call: &Call) -> Option<Stream> {
+        let own = |stream| u128::from_le_bytes(hashed(&stream)) ^ u128::from(call.number);
+        self.head.stream.map(|stream| hashed(&own(stream).to_le_bytes()))
+    }
+
+    pub fn order(&self, call: Call, is_definition: bool) -> Order {
+        // The shards' receipts must not be overtaken by those of the client's other calls to all shards.
+        let (stream, receipt) = (self.head.stream.map(|it| it.map(|byte| !byte)), self.stream_of(&call));
+        let calls = Calls { stream, calls: vec![Call { slot: EVERY_SLOT, ..call }], ..self.head };
+        Order { request: self.request.with_body(wire::encode(&calls)), is_definition, trial: None, receipt }
+    }
+}
+
+pub fn only(response: Envelope) -> Result<Result<Answer>> {
+    response.read::<Answers>()?.pop().ok_or_else(unanswered)
 }
 
 impl Gatherer {
@@ -57,7 +81,7 @@ impl Gatherer {
         check_size(&calls).and_then(|()| self.service.follow_clock(head.now))?;
         let (batch, mut answers, mut waiting) = (Batch { admitted, request, head }, Vec::new(), Vec::new());
         if calls.is_empty() {
-            self.ask::<u64>(self.map.owner(self.any_slot(admitted)), Ask::Size).await?;
+            self.check_map(self.any_slot(admitted)).await?;
         }
         let mut later = None;
         for call in calls {
@@ -75,7 +99,7 @@ impl Gatherer {
                 (Some(command), place) => (command, place),
             };
             answers.append(&mut this.send(&batch, std::mem::take(&mut waiting)).await?);
-            let is_definition = matches!(place, Place::Definition);
+            let is_definition = matches!(place, Place::Definition | Place::Import);
             answers.push(boxed(this.run_alone(router, &batch, (command, place), call)).await?);
             if is_definition {
                 later = Some(router.gatherer(&self.site, 0).await?);
@@ -127,29 +151,15 @@ impl Gatherer {
         (command, place): (Command, Place),
         call: Call,
     ) -> Result<Result<Answer>> {
-        let only = |response: Envelope| {
-            response
-                .read::<Answers>()?
-                .pop()
-                .ok_or_else(|| error!(OutcomeUnknown, "a shard left the call unanswered"))
-        };
         match place {
-            Place::Definition => {
-                // Its receipts must not be overtaken by those of the client's other calls to all shards.
-                let stream = batch.head.stream.map(|stream| stream.map(|byte| !byte));
-                let calls = Calls { stream, calls: vec![Call { slot: EVERY_SLOT, ..call }], ..batch.head };
-                only(self.define(router, batch.request.with_body(wire::encode(&calls))).await?)
+            Place::Definition => only(self.define(router, batch.order(call, true)).await?),
+            Place::Import => self.import(router, batch, &command, call).await,
+            Place::Everywhere if matches!(command, Command::DeleteRange { .. }) => {
+                sum(self.broadcast(router, batch.order(call, false)).await?)
             }
             Place::Everywhere => {
                 let request = batch.with(vec![Call { slot: EVERY_SLOT, ..call }]);
-                let responses: Vec<Envelope> = match command {
-                    // Its receipts do not say which slots they cover.
-                    Command::DeleteRange { .. } => {
-                        self.site.ask(DIRECTORY, None, Ask::Spread(request)).await?
-                    }
-                    _ => self.site.serve_on_all(&self.map, &request).await?,
-                };
-                Ok(responses.into_iter().map(only).collect::<Result<Result<Vec<_>>>>()?.map(sum))
+                sum(self.site.serve_on_all(&self.map, &request).await?)
             }
             Place::Lasting(_) => {
                 only(self.site.ask(DIRECTORY, None, Ask::Serve(batch.with(vec![call]))).await?)
@@ -158,7 +168,7 @@ impl Gatherer {
                 only(self.with_reports(self.gather(scope, batch.with(vec![call]))).await?)
             }
             Place::Gathered(scope) => only(self.gather(scope, batch.with(vec![call])).await?),
-            _ => self.scatter(router, batch, command, call).await,
+            _ => self.scatter(batch, command, call).await,
         }
     }
 
@@ -190,9 +200,12 @@ impl Gatherer {
     }
 }
 
-/// Counts add up.
-fn sum(answers: Vec<Answer>) -> Answer {
-    let counts = answers.iter().filter_map(|answer| answer.extra.as_ref()?.value().as_integer());
-    let extra = counts.reduce(|sum, count| sum + count).map(|sum| Value::integer(sum).into());
-    Answer { extra, ..Answer::default() }
+/// Of the shards' answers to one call. Counts add up.
+pub fn sum(responses: Vec<Envelope>) -> Result<Result<Answer>> {
+    let answers = responses.into_iter().map(only).collect::<Result<Result<Vec<_>>>>()?;
+    Ok(answers.map(|answers| {
+        let counts = answers.iter().filter_map(|answer| answer.extra.as_ref()?.value().as_integer());
+        let extra = counts.reduce(|sum, count| sum + count).map(|sum| Value::integer(sum).into());
+        Answer { extra, ..Answer::default() }
+    }))
 }

@@ -15,7 +15,11 @@ use crate::service::edge::letters::{Ask, fan_out};
 use crate::service::{Admitted, hashed};
 use crate::sync::wire;
 use crate::table::catalog::Table;
-use crate::table::shard::{Slot, stream_in};
+use crate::table::feed::Purpose;
+use crate::table::shard::{Slot, earliest_change, stream_in};
+
+/// No device may move a shard's clock further ahead.
+const CLOCK_SLACK_MILLIS: i64 = 10_000;
 
 type BySlot<T> = BTreeMap<Slot, Vec<T>>;
 
@@ -26,7 +30,7 @@ impl Gatherer {
         request: &Request,
         parcels: BySlot<Parcel>,
         (caller, rights): (&Caller, Rights),
-        starts_feed: bool,
+        purpose: Purpose,
     ) -> Result<BySlot<Verdict>> {
         let mut by_shard = BTreeMap::<usize, (Vec<Slot>, Vec<Request>)>::new();
         for (slot, mut parcels) in parcels {
@@ -48,10 +52,7 @@ impl Gatherer {
         }
         let ask = async |(member, (slots, requests)): (usize, (Vec<Slot>, _))| {
             let verdicts: Vec<Vec<Verdict>> = self
-                .ask(
-                    member,
-                    Ask::Push { requests, reach: caller.reach.as_deref().cloned(), rights, starts_feed },
-                )
+                .ask(member, Ask::Push { requests, reach: caller.reach.as_deref().cloned(), rights, purpose })
                 .await?;
             Ok(slots.into_iter().zip(verdicts))
         };
@@ -113,7 +114,7 @@ impl Gatherer {
             };
             places.push(self.parts_of(table, parcel, who).into_iter().map(&mut place).collect::<Vec<_>>());
         }
-        let verdicts = self.push(request, parts, who, who.1.read).await?;
+        let verdicts = self.push(request, parts, who, Purpose::of_device(who.1)).await?;
         let whole = |parts: &Vec<(Slot, usize)>| {
             let parts: Vec<&Verdict> =
                 parts.iter().map(|(slot, at)| verdicts.get(slot)?.get(*at)).collect::<Option<_>>()?;
@@ -128,7 +129,7 @@ impl Gatherer {
         let outcome = self.push_and_pull(admitted, body).await;
         if outcome.is_err() && self.cluster.0.snapshots.get() == 0 {
             // The refusal may rest on an old map.
-            self.ask::<u64>(self.map.owner(self.any_slot(admitted)), Ask::Size).await?;
+            self.check_map(self.any_slot(admitted)).await?;
         }
         self.unless_stale(outcome).map(|response| wire::encode(&response))
     }
@@ -144,6 +145,7 @@ impl Gatherer {
         streams
             .chain(request.parcels.iter_mut().map(|parcel| &mut parcel.stream))
             .for_each(|it| *it = hashed(it));
+        let known = request.position.map_or(0, |position| position.change);
         // Only a restore ends an epoch here, so any position in the present one is in its history.
         if let Some(position) = request.position.take().filter(|position| position.epoch != self.map.epoch) {
             self.cluster.narrow(Scope { members: members.clone(), ..Scope::default() });
@@ -154,10 +156,13 @@ impl Gatherer {
                 return Ok(response);
             }
         }
-        let (count, scope) =
-            (request.parcels.len(), Scope { members: members.clone(), is_final: true, ..Scope::default() });
+        let count = request.parcels.len();
         let verdicts = self.decide(&table, &mut request, (&caller, rights)).await?;
 
+        // The device waits for its pages to reach its verdicts, which shards that it does not read may have given.
+        let known = known.min(earliest_change(self.site.table_clock().now() + CLOCK_SLACK_MILLIS, 0));
+        let floor = verdicts.iter().map(|verdict| verdict.position.change).fold(known, u64::max);
+        let scope = Scope { members: members.clone(), is_final: true, floor, ..Scope::default() };
         self.cluster.narrow(scope.clone());
         if rights.read && engine.view().await?.catalog.table(&request.table)?.feed_start.is_none() {
             let members = members.unwrap_or_else(|| (0..self.map.members.len()).collect());
@@ -165,7 +170,7 @@ impl Gatherer {
                 &request,
                 members.iter().map(|&at| (self.map.members[at].slots.start, Vec::new())).collect(),
                 (&caller, rights),
-                true,
+                Purpose::PushAndPull,
             )
             .await?;
             self.cluster.narrow(scope);

@@ -2,6 +2,7 @@
 
 mod calls;
 mod exchange;
+mod import;
 mod scatter;
 mod wait;
 
@@ -13,7 +14,9 @@ use http::{Method, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::broadcast::Order;
 use super::cluster::Cluster;
+use super::either::Either;
 use super::letters::{Ask, Envelope, Map, Report, fan_out, moved};
 use super::place::{Detour, Place};
 use super::{DIRECTORY, Site};
@@ -72,7 +75,7 @@ pub struct Gatherer {
     site: Site,
     map: Rc<Map>,
     cluster: Cluster,
-    service: Rc<Service<Cluster>>,
+    service: Rc<Service<Either>>,
 }
 
 impl Gatherer {
@@ -83,7 +86,7 @@ impl Gatherer {
         unreported: Rc<Traffic>,
     ) -> Result<Self> {
         let cluster = Cluster::new(site.clone(), map.clone(), unreported);
-        let engine = Engine::new(cluster.clone(), site.table_clock());
+        let engine = Engine::new(Either::Cluster(cluster.clone()), site.table_clock());
         engine.assume(match catalog {
             Some(catalog) => catalog,
             None => map.catalog().await?,
@@ -106,13 +109,19 @@ impl Gatherer {
         if self.cluster.0.is_stale.take() { Err(moved()) } else { outcome }
     }
 
-    async fn define(&self, router: &Router, request: Envelope) -> Result<Envelope> {
-        let (response, map) = self
-            .site
-            .ask(DIRECTORY, None, Ask::Define { request, schema: 0, floor: Default::default() })
-            .await?;
+    /// For an answer that rests on the map alone. Fails unless a shard agrees with it.
+    async fn check_map(&self, slot: Slot) -> Result<()> {
+        self.ask::<u64>(self.map.owner(slot), Ask::Size).await.map(drop)
+    }
+
+    async fn broadcast(&self, router: &Router, order: Order) -> Result<Vec<Envelope>> {
+        let (responses, map) = self.site.ask(DIRECTORY, None, Ask::Broadcast(order)).await?;
         router.known.replace(Some(Known(Rc::new(map), None, self.site.runtime.now())));
-        Ok(response)
+        Ok(responses)
+    }
+
+    async fn define(&self, router: &Router, order: Order) -> Result<Envelope> {
+        self.broadcast(router, order).await?.pop().ok_or_else(unanswered)
     }
 
     async fn speak_azure(
@@ -130,7 +139,7 @@ impl Gatherer {
             .await))?;
         let answer = match detour.taken.take() {
             None if self.cluster.0.snapshots.get() > 0 => return Ok(response),
-            Some(Place::Definition) => self.define(router, request.clone()).await,
+            Some(Place::Definition) => self.define(router, Order::definition(request.clone())).await,
             Some(Place::At(slot)) => self.ask(self.map.owner(slot), Ask::Serve(request.clone())).await,
             // It went by the map's catalog alone, which only a shard can vouch for.
             _ => self.ask(self.map.owner(any), Ask::Serve(request.clone())).await,
@@ -183,6 +192,10 @@ impl Gatherer {
         );
         Ok(respond(StatusCode::OK, "application/json", shards.collect::<serde_json::Value>().to_string()))
     }
+}
+
+fn unanswered() -> Error {
+    error!(OutcomeUnknown, "a shard left the call unanswered")
 }
 
 impl Drop for Gatherer {
@@ -258,7 +271,7 @@ impl Router {
                 .is_ok_and(|(head, peer)| front.is_signed(&head, peer, gatherer.site.runtime.now()))
         {
             // Its policy may be newer than the map.
-            gatherer.ask::<u64>(0, Ask::Size).await?;
+            gatherer.check_map(0).await?;
         }
         let admitted = admitted?;
         if let Some(body) = body.take() {

@@ -1,11 +1,11 @@
 //! Writes to several slots. Each slot takes its part once, by itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::Gatherer;
 use super::calls::Batch;
-use super::{Gatherer, Patience, Router};
-use crate::model::access::Rights;
-use crate::model::command::{Action, ArchiveCall, Command, Condition, Operation, Write};
+use crate::model::access::{Rights, Stream};
+use crate::model::command::{Action, Command, Condition, Operation, Write};
 use crate::model::exchange::{Parcel, Request};
 use crate::model::pack::{Packer, Writer, pack};
 use crate::model::value::{Owned, Value};
@@ -13,11 +13,11 @@ use crate::model::{Code, Result, key, parse};
 use crate::service::edge::DIRECTORY;
 use crate::service::edge::cluster::Scope;
 use crate::service::edge::letters::Ask;
-use crate::service::hashed;
 use crate::sql;
 use crate::sync::wire::{Answer, Call};
 use crate::table::archive::malformed;
 use crate::table::catalog::Table;
+use crate::table::feed::Purpose;
 use crate::table::shard::Slot;
 use crate::{bail, error};
 
@@ -35,7 +35,6 @@ pub fn by_slot<'a>(table: &Table, rows: impl Iterator<Item = &'a Owned>) -> BTre
 impl Gatherer {
     pub(super) async fn scatter(
         &self,
-        router: &Router,
         batch: &Batch<'_>,
         command: Command,
         call: Call,
@@ -43,9 +42,9 @@ impl Gatherer {
         match command {
             Command::Write(write) => self.put_many(batch, &write, call).await,
             Command::WriteEach(writes) => self.write_each(batch, &writes, call).await,
-            Command::Sql(arguments) => self.change_rows(router, batch, &arguments, call.number).await,
-            Command::Archive { call: ArchiveCall::Restore, arguments } => self.restore(&arguments).await,
-            _ => Ok(Err(error!(InvalidArgument, "the edge imports rows as CSV or JSON, but not an export"))),
+            Command::Sql(arguments) => self.change_rows(batch, &arguments, batch.stream_of(&call)).await,
+            Command::Archive { arguments, .. } => self.restore(&arguments).await,
+            _ => Ok(Err(error!(InvalidArgument, "that call has no parts"))),
         }
     }
 
@@ -145,33 +144,30 @@ impl Gatherer {
     /// they were, and for those where they are not it runs again.
     async fn change_rows(
         &self,
-        router: &Router,
         batch: &Batch<'_>,
         arguments: &Owned,
-        number: u64,
+        stream: Option<Stream>,
     ) -> Result<Result<Answer>> {
-        let (grant, stream) =
-            (self.service.grant(&batch.admitted.credential)?, batch.head.stream.unwrap_or_default());
-        // A stream of the statement's own, since parcels and calls are numbered apart.
-        let stream = hashed(&(u128::from_le_bytes(hashed(&stream)) ^ u128::from(number)).to_le_bytes());
-        let (mut done, mut count) = (BTreeSet::new(), 0);
-        let mut later = None;
+        let grant = self.service.grant(&batch.admitted.credential)?;
+        let stream = stream.unwrap_or_else(|| u128::from(self.site.runtime.random()).to_le_bytes());
+        let mut done = BTreeMap::new();
         for attempt in 0..STATEMENT_ATTEMPTS {
-            let this: &Self = later.as_ref().unwrap_or(self);
-            this.cluster.narrow(Scope::default());
-            let rehearsed = this
+            self.cluster.narrow(Scope::default());
+            // The request may have come before.
+            done = self.service.engine.view().await?.written_by_slot(&stream).await?;
+            let rehearsed = self
                 .service
                 .database
                 .statements
-                .rehearse(sql::Call::parse(arguments)?, &grant.caller(), &stream)
+                .rehearse(sql::Call::parse(arguments)?, &grant.caller(), !done.is_empty())
                 .await;
-            let (table, operations) = match this.unless_stale(Ok(rehearsed))? {
+            let (table, operations) = match self.unless_stale(Ok(rehearsed))? {
                 Ok(rehearsed) => rehearsed,
                 Err(error) if crate::table::is_verdict(&error) => return Ok(Err(error)),
                 Err(error) => return Err(error),
             };
             let mut slots = by_slot(&table, operations.iter().map(|it| &it.0.row));
-            slots.retain(|slot, _| !done.contains(slot));
+            slots.retain(|slot, _| !done.contains_key(slot));
             let part = |(&slot, rows): (&Slot, &Vec<usize>)| {
                 let mut steps = Packer::default();
                 steps.list(rows, |steps, &at| guarded(&operations[at]).pack(steps));
@@ -187,34 +183,26 @@ impl Gatherer {
                 )
             };
             let request = Request { table: table.name.clone(), key: table.key.clone(), ..Request::default() };
-            let (parts, caller): (BTreeMap<_, _>, _) = (slots.iter().map(part).collect(), grant.caller());
-            // The same parts go again after a move, since starting over would lose the count.
-            let mut patience = Patience::new(&*self.site.runtime);
-            let verdicts = loop {
-                let this: &Self = later.as_ref().unwrap_or(self);
-                match this.push(&request, parts.clone(), (&caller, Rights::ALL), false).await {
-                    Ok(verdicts) => break verdicts,
-                    Err(error) => patience.wait_out(error).await?,
-                }
-                later = Some(router.gatherer(&self.site, i64::MAX).await?);
-            };
+            let (parts, caller) = (slots.iter().map(part).collect(), grant.caller());
+            let verdicts = self.push(&request, parts, (&caller, Rights::ALL), Purpose::Statement).await?;
             for ((slot, rows), verdicts) in slots.iter().zip(verdicts.into_values()) {
                 match verdicts.into_iter().next().map(|verdict| verdict.result) {
-                    Some(Ok(_)) => (count, _) = (count + rows.len(), done.insert(*slot)),
-                    Some(Err(error)) if error.code() != Code::ConditionFailed => {
+                    Some(Ok(_)) => drop(done.insert(*slot, rows.len() as u64)),
+                    Some(Err(error)) if !matches!(error.code(), Code::ConditionFailed | Code::Conflict) => {
                         return Ok(Err(error.among(rows)));
                     }
                     _ => {}
                 }
             }
-            if slots.keys().all(|slot| done.contains(slot)) {
+            if slots.keys().all(|slot| done.contains_key(slot)) {
                 return Ok(Ok(Answer {
-                    extra: Some(Value::integer(count as i64).into()),
+                    extra: Some(Value::integer(done.values().sum::<u64>() as i64).into()),
                     ..Answer::default()
                 }));
             }
             self.site.runtime.sleep((self.site.runtime.random() % (5 + 5 * attempt)) as f64).await;
         }
+        let count: u64 = done.values().sum();
         bail!(
             OutcomeUnknown,
             "other writes kept changing the statement's rows, of which {count} were changed"

@@ -412,9 +412,9 @@ fn source(Aggregation { kind, body, .. }: &Aggregation) -> Result<((&'static str
         }
         6 => {
             let it: ByDate = decode(body)?;
-            let Calendar { interval, zone, .. } = Calendar::of(&it)?;
+            let Calendar { interval, shift, .. } = Calendar::of(&it)?;
             let (missing, sort) = (scalar_if_any(&it.missing)?, group_sort(&it.sort)?);
-            let options = json!({ "field": it.field, "interval": interval, "timeZone": zone, "missing": missing, "minCount": least(it.least), "sort": sort });
+            let options = json!({ "field": it.field, "interval": interval, "offset": shift, "missing": missing, "minCount": least(it.least), "sort": sort });
             (("dateHistogram", options), (it.metrics, it.groupings))
         }
         7 => {

@@ -8,7 +8,6 @@ use serde_json::Value as Json;
 
 use super::query::scalar;
 use crate::model::Result;
-use crate::model::time::DAY_MILLIS;
 use crate::model::value::{Owned, Value};
 use crate::service::tablestore::fault::{check, invalid, unsupported};
 use crate::service::tablestore::wire::search::{ByDate, ByInterval, GroupSort, GroupSorter};
@@ -37,21 +36,22 @@ impl Length {
             Self::Fixed(length) => start + length * steps as f64,
             Self::Months { count, shift } => {
                 let later = || {
-                    let local = Offset::UTC.to_datetime(Timestamp::from_millisecond(start as i64 - shift)?);
+                    let local = Offset::UTC
+                        .to_datetime(Timestamp::from_millisecond((start as i64).saturating_sub(shift))?);
                     Offset::UTC
                         .to_timestamp(local.checked_add(jiff::Span::new().try_months(count * steps as i64)?)?)
                 };
-                later().map_or(f64::INFINITY, |time| (time.as_millisecond() + shift) as f64)
+                later().map_or(f64::INFINITY, |time| time.as_millisecond() as f64 + shift as f64)
             }
         }
     }
 }
 
-/// A date histogram's interval, with the native `interval` and `timeZone`.
+/// A date histogram's interval, with the native `interval` and `offset`.
 pub struct Calendar {
     pub length: Length,
     pub interval: Json,
-    pub zone: String,
+    pub shift: i64,
 }
 
 fn zone_millis(zone: &str) -> Option<i64> {
@@ -62,7 +62,6 @@ fn zone_millis(zone: &str) -> Option<i64> {
 }
 
 impl Calendar {
-    /// The native search has no offset, so that is folded into the zone.
     pub fn of(asked: &ByDate) -> Result<Self> {
         let (millis, count) = (asked.interval.millis()?, i64::from(asked.interval.count));
         check(millis > 0, "A histogram's interval must be positive.")?;
@@ -78,20 +77,8 @@ impl Calendar {
             Some(12) => "year".into(),
             Some(_) => return Err(unsupported("an interval of months other than 1, 3 or 12")),
         };
-        let within = shift.rem_euclid(millis);
-        let alike = if months.is_some() { [shift; 2] } else { [within, within - millis] };
-        let shift = alike
-            .into_iter()
-            .find(|shift| (1 - DAY_MILLIS..DAY_MILLIS).contains(shift) && shift % MINUTE_MILLIS == 0)
-            .ok_or_else(|| {
-                unsupported("a date histogram's offset of a day or more, or of part of a minute")
-            })?;
-        let (sign, minutes) = (if shift > 0 { '-' } else { '+' }, shift.abs() / MINUTE_MILLIS);
-        Ok(Self {
-            length: months.map_or(Length::Fixed(millis as f64), |count| Length::Months { count, shift }),
-            interval,
-            zone: format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
-        })
+        let length = months.map_or(Length::Fixed(millis as f64), |count| Length::Months { count, shift });
+        Ok(Self { length, interval, shift })
     }
 }
 

@@ -176,6 +176,7 @@ function randomAggregation(d, depth) {
       field: "at",
       interval: d.pick(["hour", "day", "week", "month", "quarter", "year", 1e10]),
       timeZone: perhaps(d, "+07:00", "-03:30"),
+      offset: perhaps(d, 1500, -200_000_000),
       ...ranked(),
     }),
     groupByGeoDistance: () => ({ field: "place", origin: place(d), ranges: ranges(() => d.below(2e7)) }),

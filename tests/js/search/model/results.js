@@ -83,8 +83,8 @@ const METRICS = {
       .map(({ document }) => projected(document, select)),
 };
 
-function calendarStart(date, { interval, timeZone = "Z" }) {
-  const shift = -Date.parse(`1970-01-01T00:00${timeZone}`);
+function calendarStart(date, { interval, timeZone = "Z", offset = 0 }) {
+  const shift = -Date.parse(`1970-01-01T00:00${timeZone}`) - offset;
   const local = new Date(+date + shift);
   const [year, month, day] = [local.getUTCFullYear(), local.getUTCMonth(), local.getUTCDate()];
   const starts = {
