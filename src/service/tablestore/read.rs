@@ -17,6 +17,7 @@ use crate::table::{Row, Sink, units};
 const BATCH_ROWS: usize = 100;
 const PAGE_ROWS: usize = 5000;
 const PAGE_BYTES: u64 = 4 << 20;
+const ROOM_BYTES: usize = 256 << 10;
 
 /// Takes rows into one buffer, up to the end of a page.
 pub struct Page<'a> {
@@ -49,6 +50,10 @@ impl Sink for Page<'_> {
             return self.shape.start_row(row, self.next.insert(Vec::new())).map(|key| key.end());
         }
         let (is_shown, bytes) = self.shape.write(row, &mut self.out)?;
+        if self.scanned == 0 {
+            // The others are probably alike, and growing by steps would copy them again.
+            self.out.reserve((self.limit - 1).saturating_mul(self.out.len() + 16).min(ROOM_BYTES));
+        }
         (self.rows, self.scanned, self.bytes) =
             (self.rows + usize::from(is_shown), self.scanned + 1, self.bytes + bytes);
         Ok(())

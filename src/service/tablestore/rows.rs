@@ -148,8 +148,13 @@ impl<'a> Shape<'a> {
     /// Visits the key's cells. Gives `false` for a row of an index that has a value of another type there.
     fn each_key_cell(&self, row: &Row<'_>, visit: &mut dyn FnMut(Cell<'_>) -> Result<()>) -> Result<bool> {
         let mut buffer = Vec::new();
+        let mut parts = row.key_parts();
         for column in &self.layout.key {
-            let value = match row.key_parts().find(|part| part.0 == column.name) {
+            let part = match self.layout.index {
+                None => parts.next(),
+                Some(_) => row.key_parts().find(|part| part.0 == column.name),
+            };
+            let value = match part {
                 Some((_, part)) => Some(order::decode_key_part(part, &mut buffer)),
                 None => row
                     .newest(self.layout.table.dictionary.column(column.name.as_bytes()))
@@ -177,10 +182,10 @@ impl<'a> Shape<'a> {
         let shown =
             row.versions().filter(|cell| self.times.contains(&cell.version) && self.shows(cell.column.name));
         let mut cells = Vec::with_capacity(8);
-        cells.extend(shown.map(|cell| Cell {
-            version: Some(cell.version),
-            ..Cell::of(cell.column.name, cell.value.value())
-        }));
+        for cell in shown {
+            cells
+                .push(Cell { version: Some(cell.version), ..Cell::of(cell.column.name, cell.value.value()) });
+        }
         cells.sort_by_key(|cell| cell.name);
         let (mut previous, mut place, mut age) = (None, 0usize, 0);
         cells.retain(|cell| {

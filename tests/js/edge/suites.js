@@ -25,7 +25,7 @@ const NATIVE_ONLY = [
 
 for (const shards of process.argv.length > 2 ? process.argv.slice(2) : ["1", "8"]) {
   process.env.EDGE_SHARDS = shards;
-  for (const suite of ["connect", "sync", "access", "azure", "sql"]) {
+  for (const suite of ["connect", "sync", "access", "azure", "sql", "search", "transfer"]) {
     let [passed, excused] = [0, 0];
     for await (const { type, data } of run({ files: [join(root, "tests", "js", `${suite}.test.js`)] })) {
       if (data.details?.type === "suite") continue;

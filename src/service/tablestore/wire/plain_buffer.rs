@@ -98,7 +98,7 @@ impl<'a> Cell<'a> {
         digest.update(self.name);
         digest.update(content);
         self.version.iter().for_each(|version| digest.update(&version.to_le_bytes()));
-        digest.update(self.operation.as_slice());
+        self.operation.iter().for_each(|&operation| digest.update(&[operation]));
         digest.finalize()
     }
 }
@@ -175,19 +175,24 @@ pub fn read_row(bytes: &[u8]) -> Result<Row<'_>> {
     read().ok_or_else(malformed)
 }
 
-fn put_sized(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
+#[inline(always)]
+fn put_tagged(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
     out.push(tag);
-    out.extend((bytes.len() as u32).to_le_bytes());
+    out.extend_from_slice(bytes);
+}
+
+#[inline(always)]
+fn put_sized(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
+    put_tagged(out, tag, &(bytes.len() as u32).to_le_bytes());
     out.extend_from_slice(bytes);
 }
 
 pub fn write_value(value: Value<'_>, out: &mut Vec<u8>) -> Result<()> {
-    let mut tagged = |kind: u8, bytes: &[u8]| out.extend([kind].iter().chain(bytes));
     match value {
-        Value::Int32(number) => tagged(kind::INTEGER, &i64::from(number).to_le_bytes()),
-        Value::Int64(number) => tagged(kind::INTEGER, &number.to_le_bytes()),
-        Value::Double(number) => tagged(kind::DOUBLE, &number.to_le_bytes()),
-        Value::Bool(flag) => tagged(kind::BOOLEAN, &[flag.into()]),
+        Value::Int32(number) => put_tagged(out, kind::INTEGER, &i64::from(number).to_le_bytes()),
+        Value::Int64(number) => put_tagged(out, kind::INTEGER, &number.to_le_bytes()),
+        Value::Double(number) => put_tagged(out, kind::DOUBLE, &number.to_le_bytes()),
+        Value::Bool(flag) => put_tagged(out, kind::BOOLEAN, &[flag.into()]),
         Value::String(text) => put_sized(out, kind::STRING, text),
         Value::Binary(bytes) => put_sized(out, kind::BINARY, bytes),
         other => {
@@ -231,11 +236,9 @@ impl<'a> RowWriter<'a> {
             out[start - 4..start].copy_from_slice(&length.to_le_bytes());
         }
         let checksum = cell.checksum(&out[start..]);
-        cell.operation.iter().for_each(|&operation| out.extend([tag::OPERATION, operation]));
-        cell.version
-            .iter()
-            .for_each(|version| out.extend([tag::VERSION].into_iter().chain(version.to_le_bytes())));
-        out.extend([tag::CELL_CHECKSUM, checksum]);
+        cell.operation.iter().for_each(|&operation| put_tagged(out, tag::OPERATION, &[operation]));
+        cell.version.iter().for_each(|version| put_tagged(out, tag::VERSION, &version.to_le_bytes()));
+        put_tagged(out, tag::CELL_CHECKSUM, &[checksum]);
         self.checksum.update(&[checksum]);
         Ok(())
     }
