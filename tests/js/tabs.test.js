@@ -215,35 +215,48 @@ async function writeUntilEnded({ rows, group, pauseAtWrite }, { first, moment, n
   }
 }
 
-for (const [ending, end] of Object.entries({ "a crashed tab": crashTab, "a killed browser": killBrowser })) {
-  originTest(`${ending} loses no resolved write and tears no batch`, async (newTab) => {
-    let tab = await openTab(newTab, SMALL);
-    let first = 0;
-    for (const [moment, nth] of [
-      ["a commit", 30],
-      ["compaction", 1],
-      ["compaction", 14],
-      ["full flow", 40],
-    ]) {
-      let resolved = first;
-      tab.devtools.on("Runtime.consoleAPICalled", ({ args }) => (resolved = args[0].value));
-      await tab.devtools.send("Runtime.enable");
-      if (moment === "full flow") {
-        tab.run(writeUntilEnded, { first }).catch(() => {});
-        while (resolved < first + nth) await once(tab.devtools, "Runtime.consoleAPICalled");
-      } else {
-        await runUntilPaused(tab, writeUntilEnded, { first, moment, nth });
-      }
-      await end(tab);
-      tab = await openTab(newTab, SMALL);
-      first = await tab.run(async ({ rows, expectGroups }) => {
-        const found = await rows.query().toArray();
-        expectGroups(found, Math.ceil(found.length / 20));
-        return found.length / 20;
-      });
-      assert.ok(first >= resolved, `${moment}: ${first} of ${resolved} batches are left`);
+/** Ends a writing tab four times. Each `round` picks other moments. */
+async function endRepeatedly(newTab, end, round) {
+  let tab = await openTab(newTab, SMALL);
+  await tab.run(({ db }) => db.alterTable("rows", { indexes: { byTag: { key: ["tag"] } } }));
+  let first = 0;
+  for (const [moment, nth] of [
+    ["a commit", 30 + round],
+    ["compaction", 1 + (round % 13)],
+    ["compaction", 14 + round],
+    ["full flow", 40 + round],
+  ]) {
+    let resolved = first;
+    tab.devtools.on("Runtime.consoleAPICalled", ({ args }) => (resolved = args[0].value));
+    await tab.devtools.send("Runtime.enable");
+    if (moment === "full flow") {
+      tab.run(writeUntilEnded, { first }).catch(() => {});
+      while (resolved < first + nth) await once(tab.devtools, "Runtime.consoleAPICalled");
+    } else {
+      await runUntilPaused(tab, writeUntilEnded, { first, moment, nth });
     }
-  });
+    await end(tab);
+    tab = await openTab(newTab, SMALL);
+    first = await tab.run(async ({ rows, expect, expectGroups }) => {
+      const found = await rows.query().toArray();
+      expectGroups(found, Math.ceil(found.length / 20));
+      const names = (rows) => rows.map(({ tag, group, id }) => [tag, group, id]).join(" ");
+      const indexed = await rows.query({ index: "byTag", select: ["tag"] }).toArray();
+      expect(names(indexed) === names(found.sort((a, b) => a.tag - b.tag)), "the index agrees").to.equal(
+        true,
+      );
+      return found.length / 20;
+    });
+    assert.ok(first >= resolved, `${moment}: ${first} of ${resolved} batches are left`);
+  }
+}
+
+for (const [ending, end] of Object.entries({ "a crashed tab": crashTab, "a killed browser": killBrowser })) {
+  for (let round = 0; round < (process.env.KILLS ?? 4) / 4; round++) {
+    originTest(`${ending} loses no resolved write and tears no batch, round ${round + 1}`, (newTab) =>
+      endRepeatedly(newTab, end, round),
+    );
+  }
 
   originTest(`a backfill cut short by ${ending} finishes by itself`, async (newTab) => {
     const tab = await openTab(newTab, SMALL);

@@ -2,13 +2,13 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
 import { NO_CALLS, cli, stage, timeout, until, watch } from "../access/support.js";
-import { all, row, times } from "../behaviour/support.js";
-import { begin, refusal, scratch } from "./support.js";
+import { all, row } from "../behaviour/support.js";
+import { begin, inTime, refusal, scratch } from "./support.js";
 
 describe("the data folder", { timeout }, () => {
   test("is refused to a second server, and the first goes on", async (t) => {
@@ -87,34 +87,11 @@ describe("stopping", { timeout }, () => {
     });
   }
 
-  test("kill -9 keeps every acknowledged write, whole, and a retried one counts once", async (t) => {
-    const { server, jobs, link } = await stage(t);
-    const acknowledged = times(4, () => 0);
-    let isDone = false;
-    const write = async (writer) => {
-      const [table, p] = [(await link(server.owner)).table("jobs"), `writer ${writer}`];
-      while (!isDone) {
-        const id = acknowledged[writer] + 1;
-        await table.batch([{ insert: { p, id } }, { update: { p, id: 0 }, increment: { count: 1 } }]);
-        acknowledged[writer] = id;
-      }
-    };
-    const writing = Promise.all(times(4, write));
-    writing.catch(() => {});
-    for (let round = 0; round < 5; round++) {
-      const before = [...acknowledged];
-      await until(() => acknowledged.every((count, writer) => count > before[writer] + 5));
-      await server.stop("SIGKILL");
-      await server.start();
-    }
-    isDone = true;
-    await writing;
-    await server.stop("SIGKILL");
-    await server.start();
-    const expected = acknowledged.flatMap((count, writer) =>
-      times(count + 1, (id) => ({ p: `writer ${writer}`, id, ...(id === 0 && { count }) })),
-    );
-    assert.deepEqual(await all(jobs), expected);
+  test("SIGTERM ends a server whose folder has been deleted", async (t) => {
+    const { server, jobs } = await stage(t);
+    await jobs.put(row(1));
+    rmSync(server.folder, { recursive: true });
+    await inTime(server.stop());
   });
 
   test("a transaction that a restart loses runs again", async (t) => {

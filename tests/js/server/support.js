@@ -6,6 +6,7 @@ import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
 import { cli } from "../access/support.js";
 
@@ -21,6 +22,12 @@ export function refusal(folder, flags = []) {
   const { status, stdout, stderr } = cli(["serve", "--data", folder, ...listen, ...flags]);
   assert.deepEqual([[1, 2].includes(status), stdout], [true, ""], `${flags}: ${stderr}`);
   return stderr;
+}
+
+/** Fails in place of hanging. It outlasts the ten seconds that a server may take to stop. */
+export function inTime(promise) {
+  const late = setTimeout(15_000, undefined, { ref: false }).then(() => assert.fail("it never ended"));
+  return Promise.race([promise, late]);
 }
 
 /** The most memory that the server has had. Only Linux tells that; elsewhere it is the present. */
