@@ -1,14 +1,15 @@
 // Starting, stopping and crashing, and the data folder.
 
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
 import { NO_CALLS, cli, stage, timeout, until, watch } from "../access/support.js";
-import { all, row } from "../behaviour/support.js";
-import { begin, inTime, refusal, scratch } from "./support.js";
+import { MIB, all, row, times } from "../behaviour/support.js";
+import { begin, diskBytes, inTime, refusal, scratch } from "./support.js";
 
 describe("the data folder", { timeout }, () => {
   test("is refused to a second server, and the first goes on", async (t) => {
@@ -52,6 +53,15 @@ describe("the data folder", { timeout }, () => {
     const said = refusal(server.folder);
     assert.match(said, /account\.json is damaged/);
     assert.deepEqual([said.includes(JSON.parse(damaged).keys), readFileSync(file, "utf8")], [false, damaged]);
+  });
+
+  test("shrinks when deleted rows are compacted", async (t) => {
+    const { server, admin, jobs } = await stage(t);
+    await jobs.putMany(times(4, (id) => row(id, { data: randomBytes(MIB) })));
+    await admin.compact();
+    await jobs.deleteRange({ where: { p: "a" } });
+    await admin.compact();
+    await until(() => diskBytes(join(server.folder, "tables", "keyspaces")) < MIB);
   });
 
   test("is named if it is a file, and so is a port that is taken", async (t) => {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { request } from "node:http";
@@ -38,6 +38,10 @@ export function peakMib({ process: { pid } }) {
       : execFileSync("ps", ["-o", "rss=", "-p", String(pid)], { encoding: "utf8" });
   return Number(kib) / 1024;
 }
+
+/** `du` fails if a file goes while it is counting, but still gives a total. */
+export const diskBytes = (folder) =>
+  parseInt(spawnSync("du", ["-sk", folder], { encoding: "utf8" }).stdout) * 1024;
 
 /** A request on a connection of its own, which the caller ends. Nothing of the response is read. */
 export function begin(server, token, headers = {}) {
