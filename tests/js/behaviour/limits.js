@@ -7,7 +7,7 @@ const create = (db, size, spec) => db.createTable(`t${size}`, { key: KEY, ...spe
 const puts = (count, v) => times(count, (n) => ({ put: row(n, { v }) }));
 
 /** The largest size that is allowed, the code for one more, and a call of a given size. */
-const limits = {
+export const limits = {
   "a string key": [1024, "InvalidKey", (n, t) => t.put({ p: "語".repeat(n), id: 1 })],
   "a binary key": [
     1024,

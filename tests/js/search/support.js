@@ -1,12 +1,10 @@
 import { Server } from "../../../pkg-scripts/server.js";
 import { KEY, START, row } from "../behaviour/support.js";
 import { importFullInNode } from "../support/site.js";
+import { indexOf } from "./shorthand.js";
 
+export * from "./shorthand.js";
 export const tabletide = await importFullInNode();
-
-export const EVERYTHING = { matchAll: {} };
-export const match = (text, field = "text", options) => ({ match: { field, text, ...options } });
-export const indexOf = (fields) => ({ searchIndexes: { main: { fields } } });
 
 export async function inMemory(t, options) {
   const db = await tabletide.open("search", { storage: "memory", ...options });
