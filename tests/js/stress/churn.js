@@ -9,16 +9,14 @@ import { Profile } from "../../../pkg-scripts/chromium.js";
 import { Server } from "../../../pkg-scripts/server.js";
 import { connect, signSas } from "../access/support.js";
 import { MIB, sleep, times } from "../behaviour/support.js";
+import { diskBytes } from "../server/support.js";
 import { serveSite } from "../support/site.js";
 import { TABLE, churn, fastClock } from "./workload.js";
 
 const millis = Number(process.env.CHURN_MINUTES ?? 60) * 60_000;
 const SAMPLES = 180;
 
-const firstNumber = (...command) => parseInt(execFileSync(command.shift(), command, { encoding: "utf8" }));
-const residentBytes = (pid) => firstNumber("ps", "-o", "rss=", "-p", `${pid}`) * 1024;
-// A file may go while `du` is counting, which it reports as a failure.
-const diskBytes = (folder) => firstNumber("sh", "-c", 'du -sk "$0" 2>/dev/null; true', folder) * 1024;
+const residentBytes = (pid) => parseInt(execFileSync("ps", ["-o", "rss=", "-p", `${pid}`])) * 1024;
 
 async function openDevice({ url, token, span }) {
   const [{ open }, { intercept }, { TABLE, churn, fastClock }] = await Promise.all(
