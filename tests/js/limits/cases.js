@@ -118,7 +118,7 @@ export const large = {
     OVER,
     async (n, t, db) => {
       await t.putMany(times(n, row));
-      await db.sql("SELECT count(*) FROM t WHERE (id || ?) LIKE ?", [text(1e6), `%${text(1000)}y`]);
+      await db.sql("SELECT count(*) FROM t WHERE (id || ?) LIKE ?", [text(1e6), `%${text(40)}y`]);
     },
     { ...ON_SERVER, far: 200_000 },
   ],

@@ -11,11 +11,12 @@ const db = await (url ? connect(url, { ...owner, tables }) : open("limits", { st
 const [, , call] = cases[name];
 // The engine's timers do not keep Node alive.
 setInterval(() => {}, 1000);
-const { code, message } = await call(size, db.table("t"), db).then(
-  () => ({ code: "ok" }),
-  (error) => error,
-);
-// Whatever came of it, the database must still answer.
-await db.listTables();
+const { code, message } = await call(size, db.table("t"), db)
+  // Whatever came of it, the database must still answer.
+  .finally(() => db.listTables())
+  .then(
+    () => ({ code: "ok" }),
+    (error) => error,
+  );
 console.log(JSON.stringify({ code, message, mib: process.resourceUsage().maxRSS >> 10 }));
 process.exit();

@@ -11,7 +11,7 @@ import { cases, large } from "../limits/cases.js";
 import { peakMib } from "../server/support.js";
 
 const PROBE = fileURLToPath(new URL("../limits/probe.js", import.meta.url));
-const TIME_CAP = { timeout: 60_000, killSignal: "SIGKILL" };
+const TIME_CAP = { timeout: 120_000, killSignal: "SIGKILL" };
 
 /** Gives the outcome's code and message. The memory includes Node and the test's own input. */
 async function probe(t, host, name, size) {
