@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
 import { cli } from "../access/support.js";
 
@@ -23,6 +24,12 @@ export function refusal(folder, flags = []) {
   return stderr;
 }
 
+/** Fails in place of hanging. It outlasts the ten seconds that a server may take to stop. */
+export function inTime(promise) {
+  const late = setTimeout(15_000, undefined, { ref: false }).then(() => assert.fail("it never ended"));
+  return Promise.race([promise, late]);
+}
+
 /** The most memory that the server has had. Only Linux tells that; elsewhere it is the present. */
 export function peakMib({ process: { pid } }) {
   const kib =
@@ -31,6 +38,10 @@ export function peakMib({ process: { pid } }) {
       : execFileSync("ps", ["-o", "rss=", "-p", String(pid)], { encoding: "utf8" });
   return Number(kib) / 1024;
 }
+
+/** `du` fails if a file goes while it is counting, but still gives a total. */
+export const diskBytes = (folder) =>
+  parseInt(spawnSync("du", ["-sk", folder], { encoding: "utf8" }).stdout) * 1024;
 
 /** A request on a connection of its own, which the caller ends. Nothing of the response is read. */
 export function begin(server, token, headers = {}) {
