@@ -8,11 +8,10 @@ import { join } from "node:path";
 import { EdgeServer } from "../pkg-scripts/server.js";
 import { root } from "../pkg-scripts/setup.js";
 import { startWorker } from "../pkg-scripts/workerd.js";
-import { timed } from "./page/data.js";
+import { timed, times } from "./page/data.js";
 import { againstBestPeer, report } from "./report.js";
 
 const [BATCH, PARTITIONS, REQUESTS] = [100, 20, 500];
-const times = (length, make) => Array.from({ length }, (_, n) => make(n));
 const keyOf = (batch, at) => ({ p: `p${batch % PARTITIONS}`, id: batch * BATCH + at });
 const rowOf = (key) => ({ ...key, status: "open", visits: key.id % 7, note: `${key.id}`.padEnd(60, "x") });
 

@@ -81,20 +81,27 @@ export async function report(title, columns, { rounds, unit = "Milliseconds", ra
   for (let round = 0; round < rounds; round++) {
     for (const [at, measure] of Object.values(columns).entries()) runs[at].push(await measure());
   }
-  const format = (figure) =>
-    figure?.toLocaleString("en", { maximumFractionDigits: figure < 3 ? 2 : figure < 100 ? 1 : 0 }) ?? "";
-  const line = (cells) => console.log(`| ${cells.join(" | ")} |`);
   const headings = [
     ...Object.keys(columns),
     ...(ratio ? [ratioHeading ?? (unit === "Milliseconds" ? "Best peer ÷ ours" : "Ours ÷ peer's")] : []),
   ];
-  console.log(`\n### ${title}\n`);
-  line([unit, ...headings]);
-  line(["---", ...headings.map(() => "--:")]);
-  for (const name of Object.keys(runs[0][0])) {
+  const lines = Object.keys(runs[0][0]).map((name) => {
     const figures = runs.map((all) => median(all.map((round) => round[name])));
-    line([LABELS[name], ...figures.map(format), ...(ratio ? [ratio(figures, name)] : [])]);
-  }
+    return [LABELS[name], ...figures.map(format), ...(ratio ? [ratio(figures, name)] : [])];
+  });
+  printTable(title, [unit, ...headings], lines);
+}
+
+/** @param {number} [figure] @returns {string} */
+function format(figure) {
+  return figure?.toLocaleString("en", { maximumFractionDigits: figure < 3 ? 2 : figure < 100 ? 1 : 0 }) ?? "";
+}
+
+/** @param {string} title @param {string[]} headings @param {string[][]} lines @returns {void} */
+export function printTable(title, headings, lines) {
+  console.log(`\n### ${title}\n`);
+  for (const cells of [headings, headings.map((_, at) => (at ? "--:" : "---")), ...lines])
+    console.log(`| ${cells.join(" | ")} |`);
 }
 
 /** @param {number[]} figures Times, ours first. @returns {string} */

@@ -11,12 +11,11 @@ import { connect, open } from "../dist/node.js";
 import { signSas } from "../dist/sas-node.js";
 import { Profile } from "../pkg-scripts/chromium.js";
 import { Server } from "../pkg-scripts/server.js";
-import { check, rowOf, timed } from "./page/data.js";
+import { check, rowOf, timed, times } from "./page/data.js";
 import { againstBestPeer, median, report } from "./report.js";
 import { generator, megabytesOf } from "./server.js";
 
 const tables = { rows: { key: { p: "string", r: "string" }, synced: true } };
-const times = (length, make) => Array.from({ length }, (_, at) => make(at));
 
 /** @typedef {{ access: { url: string, token?: string }, putMany: (rows: object[]) => Promise<unknown>, remove: () => Promise<void> }} Backend */
 

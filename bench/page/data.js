@@ -5,6 +5,9 @@ export const ROWS_PER_TAG = 2;
 
 /** @typedef {{ p: string, r: string, tag: number, score: number, price: number, done: boolean, text: string }} Row */
 
+/** @template T @param {number} length @param {(at: number) => T} make @returns {T[]} */
+export const times = (length, make) => Array.from({ length }, (_, at) => make(at));
+
 /** @param {number} seed @returns {() => number} Unsigned 32-bit numbers. */
 export function generator(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
@@ -93,7 +96,9 @@ export function watchMemory() {
 export function checkTable(found, expected, what) {
   check(found.length === expected.length, `${what}: ${found.length} rows instead of ${expected.length}`);
   const agree = (one, other) =>
-    one === other || (typeof one === "number" && Math.abs(one / other - 1) < 1e-9);
+    one === other ||
+    (one instanceof Number && +one === other) ||
+    (typeof one === "number" && Math.abs(one / other - 1) < 1e-9);
   expected.forEach((row, at) => {
     const names = Object.keys({ ...row, ...found[at] });
     if (!names.every((name) => agree(found[at][name], row[name])))
