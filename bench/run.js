@@ -3,6 +3,10 @@
 //   npm run bench -- [store] [model] [scale] [search] [sql] [sync] [server] [edge] [tablestore] [--rounds 3] [--rows 100000] [--row-bytes 100] [--peers tabletide,sqlite]
 //
 // The store's peer `tabletide-encrypted` runs only if --peers names it.
+//
+//   npm run bench -- wide [--interfaces page,edge] [--shapes small,1kb] [--rows 1000,100000] [--operations get,put]
+//
+// That one runs only if it is named, and for one round. See wide/index.js.
 
 import { readdirSync, statSync } from "node:fs";
 import { cpus } from "node:os";
@@ -17,6 +21,7 @@ import { againstBestPeer, report } from "./report.js";
 import { benchServer } from "./server.js";
 import { benchSync } from "./sync.js";
 import { benchTablestore } from "./tablestore.js";
+import { benchWide } from "./wide/index.js";
 
 /** A browser that has just started is still busy with itself. */
 const SETTLE_MS = 1500;
@@ -24,7 +29,15 @@ const SETTLE_MS = 1500;
 const text = { type: "string" };
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rounds: { ...text, default: "3" }, rows: text, "row-bytes": text, peers: text },
+  options: {
+    rounds: { ...text, default: "3" },
+    rows: text,
+    "row-bytes": text,
+    peers: text,
+    interfaces: text,
+    shapes: text,
+    operations: text,
+  },
 });
 const rounds = Number(flags.rounds);
 const numbers = (flag, defaults) => flag?.split(",").map(Number) ?? defaults;
@@ -33,6 +46,8 @@ const ifChosen = (peer) => (flags.peers ? [peer] : []);
 const server = await serve({
   "/tabletide/": join(root, "dist"),
   "/node_modules/": join(root, "node_modules"),
+  // The page that the tests' launcher opens in Firefox.
+  "/tests/packaging/behaviour.html": join(root, "bench", "page", "wide", "firefox.html"),
   "/": join(root, "bench", "page"),
 });
 
@@ -154,10 +169,21 @@ const suites = {
   server: () => benchServer({ rounds, peers, entities: numbers(flags.rows, [10_000, 5_000_000]) }),
   tablestore: () => benchTablestore({ rounds, sizes: numbers(flags.rows, [10_000]) }),
 };
+const onRequest = {
+  wide: () =>
+    benchWide(server.url, {
+      sizes: numbers(flags.rows),
+      interfaces: flags.interfaces?.split(","),
+      shapes: flags.shapes?.split(","),
+      only: flags.operations?.split(","),
+    }),
+};
 
-console.log(`${cpus().length} cores of ${cpus()[0].model}; medians of ${flags.rounds} rounds.`);
+const method = positionals.join() === "wide" ? "one round" : `medians of ${flags.rounds} rounds`;
+console.log(`${cpus().length} cores of ${cpus()[0].model}; ${method}.`);
 try {
-  for (const suite of positionals.length > 0 ? positionals : Object.keys(suites)) await suites[suite]();
+  for (const suite of positionals.length > 0 ? positionals : Object.keys(suites))
+    await (suites[suite] ?? onRequest[suite])();
 } finally {
   server.close();
 }
