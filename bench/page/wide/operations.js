@@ -8,6 +8,12 @@ const MARK = { mark: 1 };
 const idOf = ({ r }) => Number(r.slice(1));
 const inKeyOrder = (rows) => rows.toSorted((a, b) => idOf(a) - idOf(b));
 
+/** @type {import("./timebox.js").Operation} */
+async function count({ table, rows }, time) {
+  check((await time(() => table.query().count())) === rows, "the count");
+  return rows;
+}
+
 /** Reads rows that should rise in `column`. @returns {Promise<number>} How many. */
 async function stream(time, items, rows, column) {
   let last;
@@ -78,6 +84,8 @@ export const operations = {
     await subject.db.close();
     subject.expect([await time(() => subject.open().then(() => subject.table.get(subject.keyOf(id))))], [id]);
   },
+  // This also fills the cache, so that the next operations are not charged for that.
+  "first count, a row": count,
 
   async get({ table, keyOf, pick, expect }, time) {
     const id = pick();
@@ -120,10 +128,7 @@ export const operations = {
     check((await time(() => db.stats())).tables.length === 2, "tables");
   },
 
-  async "count, a row"({ table, rows }, time) {
-    check((await time(() => table.query().count())) === rows, "the count");
-    return rows;
-  },
+  "count, a row": count,
   async "unindexed filter, a row"({ table, rows, scores }, time) {
     const found = await time(() => table.query({ where: { score: 7 } }).toArray());
     check(found.length === scores.filter((score) => score === 7).length, "the number of matches");
@@ -198,10 +203,12 @@ export const operations = {
   },
 
   async "CSV export, a row"({ table, rows }, time) {
-    const lines = (bytes) => bytes.reduce((count, byte) => count + (byte === 10), 0);
-    const read = await time(() => drain(table.export({ format: "csv" }), lines));
-    check(!read.ended || read.rows === rows + 1, "lines");
-    return read.rows;
+    const file = await time(() => new Response(table.export({ format: "csv" })).blob());
+    let lines = 0;
+    for await (const text of file.stream().pipeThrough(new TextDecoderStream()))
+      lines += text.split("\n").length - 1;
+    check(lines === rows + 1, "lines");
+    return rows;
   },
   async "CSV import of 100"({ table, pickRange, written }, time) {
     const { ids, where } = pickRange();
@@ -219,18 +226,15 @@ export const operations = {
     const tunnel = await table.createTunnel("full", { mode: "full" });
     return stream(time, tunnel.records({ follow: false }), rows).finally(() => table.dropTunnel("full"));
   },
-  async "tunnel, 100 changes"({ table, rowOf, pickRange, expect }, time) {
-    const [tunnel, { ids }, found] = [
-      await table.createTunnel("new", { mode: "incremental" }),
-      pickRange(),
-      [],
-    ];
+  async "tunnel, 100 changes"({ table, sync, rowOf, pickRange, expect }, time) {
+    // What a server makes of a write is a record too, so none may come first.
+    await sync?.run();
+    const tunnel = await table.createTunnel("new", { mode: "incremental" });
+    const [{ ids }, found] = [pickRange(), []];
     await table.putMany(ids.map(rowOf));
-    await time(() =>
-      drain(tunnel.records({ follow: false }), ({ key, row }) => found.push({ ...key, ...row })),
-    );
+    await time(() => drain(tunnel.records({ follow: false }), ({ row }) => found.push(row)));
     await table.dropTunnel("new");
-    expect(inKeyOrder(found), ids);
+    expect(inKeyOrder(sync ? found.slice(0, ids.length) : found), ids);
   },
 
   async "build a search index, a row"({ db, table, rows }, time) {
@@ -271,7 +275,13 @@ export const operations = {
 };
 
 /** These cannot be repeated on one database. */
-const ONCE = ["load, a row", "send what is left, a row", "build a search index, a row", "import, a row"];
+const ONCE = [
+  "load, a row",
+  "send what is left, a row",
+  "first count, a row",
+  "build a search index, a row",
+  "import, a row",
+];
 
 /** @param {string} name @param {import("./subject.js").Subject} subject @returns {Promise<number>} */
 export const measure = (name, subject) => cost(operations[name], subject, ONCE.includes(name));

@@ -20,13 +20,13 @@ export const shapes = {
   small: {},
   "1kb": { rowBytes: 1000, most: 300_000 },
   // Past 512 cells a row is stored in another way.
-  "300-columns": { columns: 300, most: 30_000 },
-  "600-columns": { columns: 600, most: 10_000 },
-  versions: { passes: 30, settings: { maxVersions: 100 }, most: 30_000 },
+  "300-columns": { columns: 300, most: 20_000 },
+  "600-columns": { columns: 600, most: 4000 },
+  versions: { passes: 30, settings: { maxVersions: 100 }, most: 20_000 },
   "row-partitions": { partitionRows: 1 },
   "one-partition": { partitionRows: Infinity },
   churned: { passes: 3, ghosts: true, most: 300_000 },
-  synced: { settings: { synced: true }, online: true },
+  synced: { settings: { synced: true }, online: true, most: 300_000 },
   unsent: { settings: { synced: true } },
   encrypted: { options: { encryptionKey: new Uint8Array(32).fill(7) } },
 };
