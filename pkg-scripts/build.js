@@ -55,7 +55,9 @@ async function buildEngine(name, profile, features) {
     ]);
     const names = isProfiling ? "--debuginfo" : "--strip-debug";
     // Browsers compile a function at a time, on first use, so merging large ones only delays them.
-    const passes = ["-O2", "--one-caller-inline-max-function-size=60", names];
+    const inlining = "--one-caller-inline-max-function-size=60";
+    // Like functions side by side compress better.
+    const passes = ["-O2", inlining, "--reorder-functions-by-name", names];
     await runBeside("wasm-opt", [join(folder, "tabletide_bg.wasm"), ...passes, "-o", optimized]);
   }
   copyFileSync(optimized, join(staging, `${name}.wasm`));

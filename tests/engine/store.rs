@@ -211,3 +211,55 @@ fn churn_leaves_bounded_space_memory_and_rewriting() {
         assert!(disk.records.journal.borrow().len() < 10);
     });
 }
+
+/// In one commit, for the keys below `end`.
+async fn overwrite(store: &Lsm, end: u32, value: Option<&[u8]>, garbage: usize) {
+    let mut draft = Draft::new(store.last_seen());
+    for key in (0..end).map(u32::to_be_bytes) {
+        match value {
+            Some(value) => draft.put(&key, value),
+            None => draft.delete(&key),
+        }
+    }
+    draft.discard(garbage);
+    commit(store, draft).await;
+}
+
+async fn read_first(tab: &Tab, store: &Lsm, times: usize) {
+    for _ in 0..times {
+        let flow = store.last_seen().scan(&KeyRange::all(), Direction::Forward, &mut |_, _| STOP).await;
+        assert!(flow.unwrap().is_break());
+        tab.sleep(20.0).await;
+    }
+}
+
+#[test]
+fn tombstones_that_scans_keep_passing_are_merged_away() {
+    World::run(0, async |tab| {
+        let store = Rc::<Disk>::default().open(&tab, Config::with_cache(1 << 20)).await.unwrap();
+        for (end, value) in [(50_000, Some(&b"value"[..])), (10_000, None)] {
+            overwrite(&store, end, value, 0).await;
+            tab.sleep(2000.0).await;
+        }
+        read_first(&tab, &store, 5).await;
+        assert_eq!(store.stats().compaction.runs, 2);
+        read_first(&tab, &store, 60).await;
+        assert_eq!(store.stats().compaction.runs, 1);
+    });
+}
+
+#[test]
+fn a_tab_that_only_reads_does_what_the_last_left_undone() {
+    World::run(0, async |tab| {
+        let (disk, config, writer) = (Rc::<Disk>::default(), Config::with_cache(1 << 20), tab.world.tab());
+        let store = disk.open(&writer, config.clone()).await.unwrap();
+        overwrite(&store, 20_000, Some(b"old"), 0).await;
+        tab.sleep(2000.0).await;
+        writer.is_dead.set(true);
+        overwrite(&store, 20_000, Some(b"new"), 1 << 20).await;
+        let reader = disk.open(&tab, config).await.unwrap();
+        read_first(&tab, &reader, 100).await;
+        let stats = reader.stats();
+        assert_eq!((stats.log_bytes, stats.compaction.runs, stats.garbage_bytes), (0, 1, 0));
+    });
+}

@@ -108,9 +108,19 @@ impl Disk {
         Ok(())
     }
 
+    /// A write that changes nothing.
+    fn tick(&self) -> fjall::Result<()> {
+        self.keyspace.remove([COMMITS_KEY, &[0]].concat())
+    }
+
+    /// Only a snapshot from after a further write does without the old files.
+    pub fn merge(&self) -> fjall::Result<()> {
+        self.flush().and_then(|()| self.keyspace.major_compact()).and_then(|()| self.tick())
+    }
+
     /// Fjall deletes the files that no snapshot needs only when it flushes something.
     pub fn delete_old_files(&self) -> fjall::Result<()> {
-        self.keyspace.remove([COMMITS_KEY, &[0]].concat()).and_then(|()| self.flush())
+        self.tick().and_then(|()| self.flush())
     }
 }
 

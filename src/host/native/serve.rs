@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hyper_util::server::graceful::GracefulShutdown;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use super::folder::{Folder, Keys};
 use super::http::Handler;
@@ -101,12 +103,12 @@ fn read_schema(path: &Path) -> Result<Vec<TableSpec>> {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        tracing_subscriber::fmt()
-            .json()
-            .flatten_event(true)
-            .with_max_level(self.log)
-            .with_writer(std::io::stderr)
-            .init();
+        // Fjall says only in its log why it has failed.
+        let targets = Targets::new()
+            .with_default(self.log.min(tracing::Level::WARN))
+            .with_target("tabletide", self.log);
+        let log = tracing_subscriber::fmt().json().flatten_event(true).with_max_level(self.log);
+        log.with_writer(std::io::stderr).finish().with(targets).init();
         // The engine has a thread of its own.
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
         tokio::runtime::Builder::new_multi_thread()

@@ -157,7 +157,7 @@ impl Store for FjallStore {
 
     async fn compact(&self) -> Result<()> {
         let merge = |disk: &Disk| match disk.has_room_for(0, true) {
-            true => disk.flush().and_then(|()| disk.keyspace.major_compact()).map_err(failure),
+            true => disk.merge().map_err(failure),
             false => Err(full()),
         };
         self.off_thread(merge).await?;

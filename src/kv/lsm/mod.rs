@@ -224,12 +224,21 @@ impl LsmSnapshot {
     ) -> Result<Flow> {
         let (version, pacer) = (&self.version, Pacer::default());
         let mut merge = Merge::new(&version.memory, &version.manifest.runs, range, direction);
+        let mut tombstones = 0;
         loop {
             merge.fill(&self.tree.cache, Use::Scan).await?;
-            match merge.drain(|key, value| value.map_or(CONTINUE, |value| visit(key, value)))? {
-                Some(flow) => return Ok(flow),
-                None => _ = pacer.pace(&*self.tree.runtime).await,
+            let flow = merge.drain(|key, value| match value {
+                Some(value) => visit(key, value),
+                None => {
+                    tombstones += 1;
+                    CONTINUE
+                }
+            })?;
+            if let Some(flow) = flow {
+                self.tree.after_scan(tombstones);
+                return Ok(flow);
             }
+            pacer.pace(&*self.tree.runtime).await;
         }
     }
 }

@@ -58,6 +58,9 @@ pub enum Threshold {
 const FAN_IN: usize = 6;
 const MEMORY_FAN_IN: usize = 4;
 const OVERDUE_RUNS: usize = 32;
+/// What a merge gets through while a scan passes one tombstone, and while it commits.
+const MERGED_BYTES_PER_TOMBSTONE: u64 = 4;
+const MERGE_OVERHEAD_BYTES: u64 = 1 << 20;
 
 pub fn is_flush_due(version: &Version, config: &Config, threshold: Threshold) -> bool {
     let (bytes, entries) = match threshold {
@@ -100,6 +103,11 @@ pub fn memory_merge(sizes: &[u64], config: &Config) -> Option<usize> {
     }
     let enough = if sizes[first..].iter().sum::<u64>() <= small { 2 } else { MEMORY_FAN_IN };
     (sizes.len() - first >= enough).then_some(first)
+}
+
+/// Whether scans have spent as long on deleted entries as a merge would take to drop them.
+pub fn are_tombstones_dear(passed: u64, runs: &[Rc<Run>]) -> bool {
+    passed * MERGED_BYTES_PER_TOMBSTONE > MERGE_OVERHEAD_BYTES + runs.iter().map(|run| run.bytes).sum::<u64>()
 }
 
 /// Whether small commits were made between two versions. Those wait behind a merge's writes, and are

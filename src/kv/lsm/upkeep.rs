@@ -25,6 +25,8 @@ pub struct Upkeep {
     lanes: [LaneState; 2],
     /// Merges leave out this run and all before it, because one of them is damaged.
     unmergeable: Cell<Option<u64>>,
+    /// By scans, since the last merge of all runs.
+    tombstones_passed: Cell<u64>,
     stirred: Notify,
     closing: Notify,
     pub stats: RefCell<CompactionStats>,
@@ -79,6 +81,10 @@ impl Tree {
             Lane::Merge => {
                 let damaged = runs.iter().position(|run| Some(run.id) == self.upkeep.unmergeable.get());
                 let sound = damaged.map_or(0, |at| at + 1);
+                let is_in_the_way =
+                    policy::are_tombstones_dear(self.upkeep.tombstones_passed.get(), &runs[sound..]);
+                let threshold =
+                    if is_in_the_way && threshold != Threshold::Overdue { Threshold::Any } else { threshold };
                 policy::stored_merge(&runs[sound..], &self.config, threshold).map(|first| sound + first)
             }
         }
@@ -98,6 +104,9 @@ impl Tree {
                 self.runtime.sleep(POLL_MILLIS).await;
                 self.read_journal().await?;
                 continue;
+            }
+            if lane == Lane::Merge && self.due(lane, Threshold::Any) == Some(first) {
+                self.upkeep.tombstones_passed.set(0);
             }
             let seen = self.current().manifest.clone();
             let oldest_input = seen.runs.get(first).map(|run| run.id);
@@ -138,6 +147,13 @@ impl Tree {
         self.start_due_work(Threshold::Normal);
     }
 
+    pub(super) fn after_scan(self: &Rc<Self>, tombstones: u64) {
+        if tombstones > 0 {
+            self.upkeep.tombstones_passed.update(|count| count + tombstones);
+            self.start_due_work(Threshold::Normal);
+        }
+    }
+
     fn start_due_work(self: &Rc<Self>, threshold: Threshold) {
         for lane in LANES {
             let state = &self.upkeep.lanes[lane as usize];
@@ -167,6 +183,8 @@ impl Tree {
             if self.is_closed.get() {
                 return;
             }
+            // What the last tab left undone, even if this one only reads.
+            self.start_due_work(Threshold::Normal);
             let is_swept = self.sweep_expired().await;
             if activity() == before && boxed(self.use_pause()).await && is_swept {
                 self.reclaim().await;

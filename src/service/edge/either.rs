@@ -1,5 +1,4 @@
-//! A shard's store or a router's. As one type they share one copy of the service, and the Worker is a
-//! quarter smaller.
+//! A shard's store or a router's. As one type they share one copy of the service.
 
 use std::rc::Weak;
 

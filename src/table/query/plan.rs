@@ -25,6 +25,8 @@ pub struct Plan<'a> {
     /// The index entries hold all that the query needs.
     pub is_covered: bool,
     pub needed: Needed<'a>,
+    /// If that is all of a wide row's columns, the few that decide whether it passes.
+    pub tested: Option<Needed<'a>>,
 }
 
 /// The part of a plan that later pages have to keep, whatever has changed meanwhile.
@@ -206,9 +208,23 @@ impl<'a> Planner<'a> {
         let mut needed = needed_for(&self.query.view);
         self.query.order.iter().for_each(|term| needed.add(term.column.as_bytes()));
         needed.add_tested_by(&self.query.filter);
+        let mut tested = Needed::newest_of([]);
+        self.residual(&narrowed).for_each(|conjunct| tested.add_tested_by(conjunct));
+        let has_filter = self.residual(&narrowed).next().is_some();
+        let tested = Some(tested).filter(|_| has_filter && needed.others > 0 && !needed.is_everything());
         let matcher = Matcher::all(self.table, &mut self.residual(&narrowed));
         let (must_sort, direction) = (direction.is_none(), direction.unwrap_or(Direction::Forward));
-        Plan { index, access, ranges: narrowed.ranges, direction, matcher, must_sort, is_covered, needed }
+        Plan {
+            index,
+            access,
+            ranges: narrowed.ranges,
+            direction,
+            matcher,
+            must_sort,
+            is_covered,
+            needed,
+            tested,
+        }
     }
 }
 

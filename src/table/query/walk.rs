@@ -98,6 +98,20 @@ impl<S: Snapshot> Walk<'_, S> {
         self.view.each_row_at(self.lens, keys, &self.plan.needed, &mut offer).await
     }
 
+    /// For one wide row, which is gathered whole only if it passes.
+    async fn fetch_wide(&self, key: &Entries, visit: &mut RowVisitor<'_>) -> Result<Flow> {
+        if let Some(tested) = &self.plan.tested {
+            let mut probe = |_, row: Option<&Row<'_>>| match self.plan.matcher.matches(row) {
+                true => STOP,
+                false => self.offer(key.key(0), row, visit),
+            };
+            if self.view.each_row_at(self.lens, key, tested, &mut probe).await?.is_continue() {
+                return CONTINUE;
+            }
+        }
+        self.fetch(key, visit).await
+    }
+
     async fn scan_rows(&self, mut range: KeyRange, visit: &mut RowVisitor<'_>) -> Result<Flow> {
         loop {
             // A visitor cannot wait, so the scan stops for a wide row's cells and then goes on.
@@ -111,7 +125,7 @@ impl<S: Snapshot> Walk<'_, S> {
                 self.offer(key, self.lens.row(keyspace::rest(key), record).as_ref(), visit)
             };
             let flow = self.view.data.scan(&range, self.plan.direction, &mut offer).await?;
-            if wide.is_empty() || boxed(self.fetch(&wide, visit)).await?.is_break() {
+            if wide.is_empty() || boxed(self.fetch_wide(&wide, visit)).await?.is_break() {
                 return Ok(flow);
             }
             range.resume_after(wide.key(0), self.plan.direction);
