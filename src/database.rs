@@ -88,7 +88,7 @@ impl<S: Store> Database<S> {
     ) -> Result<Reply> {
         let indexed = match &command {
             Command::Schema(SchemaChange::AlterTable { table, change })
-                if !change.add_search_indexes.is_empty() =>
+                if !change.add_search_indexes.is_empty() && !self.engine.is_sharded() =>
             {
                 Some(table.clone())
             }

@@ -245,12 +245,17 @@ impl<S: Snapshot> View<S> {
         table.ok_or_else(|| error!(InvalidToken, "the import was given up, an hour after its last progress"))
     }
 
+    /// Keeps a staged table from being given up.
+    pub fn note_progress(&mut self, id: Id) {
+        let until = self.now + ABANDONED_MILLIS;
+        if self.imported(id).is_ok_and(|table| table.abandoned_at < Some(until - ABANDONED_MILLIS / 60)) {
+            self.edit_table(id, &mut |table| table.abandoned_at = Some(until));
+        }
+    }
+
     /// Gives the number of rows.
     pub async fn stage_piece(&mut self, id: Id, piece: &Piece) -> Result<u64> {
-        let (mut table, now, mut count) = (self.imported(id)?, self.now, 0);
-        if table.abandoned_at < Some(now + ABANDONED_MILLIS / 2) {
-            self.edit_table(id, &mut |table| table.abandoned_at = Some(now + ABANDONED_MILLIS));
-        }
+        let (mut table, mut count) = (self.imported(id)?, 0);
         match piece {
             Piece::Rows(rows) => {
                 let rows = pairs(rows).map(|row| row.map(|(key, record)| (Kind::Row.key(id, key), record)));
@@ -322,7 +327,7 @@ impl<S: Snapshot> View<S> {
         Ok(())
     }
 
-    async fn has_any(&self, range: &KeyRange) -> Result<bool> {
+    pub(super) async fn has_any(&self, range: &KeyRange) -> Result<bool> {
         Ok(self.data.scan(range, crate::kv::Direction::Forward, &mut |_, _| STOP).await?.is_break())
     }
 

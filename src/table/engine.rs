@@ -337,11 +337,15 @@ impl<S: Store> Engine<S> {
             _ => None,
         };
         let reply = self.submit_as(Job::Schema(change), caller.clone()).await?;
-        if let Some(table) = indexed {
+        if let Some(table) = indexed.filter(|_| !self.is_sharded()) {
             // The change has taken effect. If the backfill stops, on a full disk say, it resumes later.
-            self.finish_chores(|| Chores::Backfills { table: table.clone() }).await.ok();
+            self.finish_backfills(&table).await.ok();
         }
         Ok(reply)
+    }
+
+    pub async fn finish_backfills(&self, table: &str) -> Result<()> {
+        self.finish_chores(|| Chores::Backfills { table: table.to_owned() }).await
     }
 
     async fn close(&self) -> Result<Reply> {

@@ -45,6 +45,10 @@ pub fn is_verdict(error: &Error) -> bool {
     )
 }
 
+pub fn overtaken() -> Error {
+    error!(OutcomeUnknown, "the call arrived after later ones, and was not run")
+}
+
 fn verdict_key(stream: &Stream, number: u64) -> Vec<u8> {
     Kind::Ledger.key(0, &[&stream[..], &number.to_be_bytes()].concat())
 }
@@ -102,9 +106,8 @@ impl<S: Snapshot> View<S> {
         if number >= self.account(&stream).await?.decided_below {
             return Ok(None);
         }
-        let forgotten = || Err(error!(OutcomeUnknown, "the call arrived after later ones, and was not run"));
         let answer = self.data.get(&verdict_key(&stream, number)).await?;
-        let answer: Result<Answer> = answer.map_or_else(|| Ok(forgotten()), |answer| decode(&answer))?;
+        let answer: Result<Answer> = answer.map_or_else(|| Ok(Err(overtaken())), |answer| decode(&answer))?;
         Ok(Some(answer.map(|answer| match answer {
             Answer::Done => Reply::Done,
             Answer::Count(count) => Reply::Count(count),

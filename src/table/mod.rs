@@ -45,7 +45,7 @@ mod write;
 pub use bell::Bell;
 pub use catalog::is_same_name;
 pub use engine::{Engine, again_if_busy};
-pub use ledger::is_verdict;
+pub use ledger::{is_verdict, overtaken};
 pub use output::Output;
 #[cfg(feature = "edge")]
 pub(crate) use parcel::automatic_key;

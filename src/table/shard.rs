@@ -40,6 +40,8 @@ pub const INHERITED: Slot = Slot::MAX - 1;
 const POSITIONS: u64 = 1 << 11;
 /// What a change's number grows by in a millisecond.
 const TICK: u64 = POSITIONS * SLOTS as u64;
+/// A native server counts its changes one by one, and a restore brings those along.
+const NATIVE_CHANGES: u64 = 1 << 40;
 const START_OF_2026: i64 = 1_767_225_600_000;
 
 pub fn earliest_change(now: i64, lane: Slot) -> u64 {
@@ -55,7 +57,7 @@ pub(super) fn change_after(last: u64, earliest: u64) -> u64 {
 /// A commit that fills its millisecond goes on in the next, after other shards' changes. This is
 /// the last number that it may then have reached.
 pub(super) fn spill_of(change: u64) -> u64 {
-    if change % POSITIONS == POSITIONS - 1 { change + TICK } else { 0 }
+    if change % POSITIONS == POSITIONS - 1 && change >= NATIVE_CHANGES { change + TICK } else { 0 }
 }
 
 /// Of the key of a row, or of its start.

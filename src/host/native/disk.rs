@@ -75,11 +75,19 @@ impl Disk {
     }
 
     /// What frees space may use most of the reserve.
-    pub fn has_room_for(&self, bytes: usize, frees_space: bool) -> bool {
+    pub fn has_room_for(&self, bytes: u64, frees_space: bool) -> bool {
         fs4::statvfs(&self.path).ok().is_none_or(|space| {
             let reserve = RESERVE_BYTES.min(space.total_space() / 2);
-            space.available_space() >= 2 * bytes as u64 + if frees_space { reserve / 2 } else { reserve }
+            space.available_space() >= bytes + if frees_space { reserve / 2 } else { reserve }
         })
+    }
+
+    /// A merge that fills the disk leaves its files behind.
+    pub fn has_room_to_merge(&self) -> fjall::Result<bool> {
+        let size =
+            |entry: fjall::Guard| entry.into_inner().map(|(key, value)| (key.len() + value.len()) as u64);
+        Ok(self.has_room_for(self.keyspace.disk_space(), true)
+            || self.has_room_for(self.keyspace.iter().map(size).sum::<fjall::Result<_>>()?, true))
     }
 
     /// `number` counts the commits since this start.

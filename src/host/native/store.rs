@@ -22,6 +22,7 @@ use crate::kv::{
 use crate::model::reply::{CacheStats, CompactionStats, StorageStats};
 use crate::model::{Code, Error, Result};
 use crate::table::archive::{malformed, pairs};
+use crate::table::keyspace::{Kind, SHARDED};
 
 /// Fjall takes no longer key. None that is stored comes near, but one that is looked for may.
 const LONGEST_KEY: usize = 60_000;
@@ -76,7 +77,7 @@ pub fn restore(path: &Path, mut pieces: impl Iterator<Item = anyhow::Result<Byte
         let mut batch = disk.database.batch();
         for entry in pairs(entries) {
             match entry? {
-                (crate::table::keyspace::SHARDED, _) => anyhow::bail!(
+                (SHARDED, _) => anyhow::bail!(
                     "the file is a backup of the edge, and restores there only: give --endpoint"
                 ),
                 (key @ [0..=0xfe, ..], value) if key.len() <= LONGEST_KEY => {
@@ -127,15 +128,17 @@ impl Store for FjallStore {
     }
 
     /// The engine's queue is the only writer, and makes one commit at a time.
-    async fn commit(&self, base: &FjallSnapshot, Batch { mut writes, garbage }: Batch) -> Result<Commit> {
+    async fn commit(&self, base: &FjallSnapshot, Batch { mut writes, .. }: Batch) -> Result<Commit> {
         if writes.is_empty() {
             return Ok(Commit::Done { version: base.version() });
         }
         let version = base.version() + 1;
         let commit = move |disk: &Disk| {
-            let frees_space = garbage > writes.size() as u64 || writes.iter().any(|entry| entry.1.is_none());
+            let is_data =
+                |key| [Kind::Row, Kind::Cell, Kind::Index].iter().any(|kind| kind.id_in(key).is_some());
+            let adds_data = writes.iter().any(|(key, value)| value.is_some() && is_data(key));
             // The first is the start's own, without which nobody could read.
-            if version > 1 && !disk.has_room_for(writes.size(), frees_space) {
+            if version > 1 && !disk.has_room_for(2 * writes.size() as u64, !adds_data) {
                 return Err(full());
             }
             disk.commit(version, &mut writes).map(|()| writes).map_err(|cause| {
@@ -156,9 +159,9 @@ impl Store for FjallStore {
     }
 
     async fn compact(&self) -> Result<()> {
-        let merge = |disk: &Disk| match disk.has_room_for(0, true) {
+        let merge = |disk: &Disk| match disk.has_room_to_merge().map_err(failure)? {
             true => disk.merge().map_err(failure),
-            false => Err(full()),
+            false => Err(error!(QuotaExceeded, "compacting takes as much free space as the rows do")),
         };
         self.off_thread(merge).await?;
         // The snapshot is from before, and holds the old files. One taken during a commit would show it early.

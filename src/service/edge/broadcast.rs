@@ -13,9 +13,9 @@ use crate::model::Result;
 use crate::model::access::Stream;
 use crate::model::codec::{deserialize, serialize};
 use crate::model::time::DAY_MILLIS;
-use crate::sync::wire::Answer;
-use crate::table::is_verdict;
+use crate::sync::wire::{self, Answer};
 use crate::table::view::Clock;
+use crate::table::{is_verdict, overtaken};
 
 /// An object holds 10 GB.
 const NEARLY_FULL_BYTES: u64 = 9_800_000_000;
@@ -29,8 +29,8 @@ pub struct Order {
     /// Of a definition that a shard might refuse for its rows. It runs only if none refuses this, and
     /// no write comes between.
     pub trial: Option<Envelope>,
-    /// Names the call. The shards' own receipts would not add up after a move.
-    pub receipt: Option<Stream>,
+    /// The shards' own would not add up after a move.
+    pub receipt: Option<(Stream, u64)>,
 }
 
 impl Order {
@@ -49,7 +49,7 @@ impl Directory {
     pub(super) async fn broadcast(&self, order: Order) -> Result<Vec<Envelope>> {
         let _turn = self.turn.lock().await;
         self.settle().await?;
-        if let Some(responses) = order.receipt.map_or(Ok(None), |receipt| self.recall(&receipt))? {
+        if let Some(responses) = order.receipt.map_or(Ok(None), |receipt| self.recall(receipt))? {
             return Ok(responses);
         }
         if order.is_definition {
@@ -120,18 +120,39 @@ impl Directory {
     }
 
     /// Receipts are kept by the day, of which the last two count.
-    fn receipt_key(&self, days_ago: i64, receipt: &[u8]) -> Vec<u8> {
-        [&(self.site.runtime.now() / DAY_MILLIS - days_ago).to_be_bytes(), receipt].concat()
+    fn receipt_key(&self, days_ago: i64, (stream, number): (Stream, u64)) -> Vec<u8> {
+        [&(self.site.runtime.now() / DAY_MILLIS - days_ago).to_be_bytes()[..], &stream, &number.to_be_bytes()]
+            .concat()
     }
 
-    fn recall(&self, receipt: &Stream) -> Result<Option<Vec<Envelope>>> {
-        let found = self.disk.get(&[&self.receipt_key(0, receipt), &self.receipt_key(1, receipt)])?;
-        found.iter().find_map(|entry| entry.1).map(|value| deserialize(value, "a receipt")).transpose()
+    /// The responses to a call that has come before, or that the client's later ones have overtaken.
+    fn recall(&self, (stream, number): (Stream, u64)) -> Result<Option<Vec<Envelope>>> {
+        for days_ago in [1, 0] {
+            let [start, end] = [number, u64::MAX].map(|number| self.receipt_key(days_ago, (stream, number)));
+            let range = KeyRange { start, end };
+            match self.disk.scan(&range, Direction::Forward, 1)?.iter().next() {
+                Some((key, Some(responses))) if key == range.start => {
+                    return deserialize(responses, "a receipt").map(Some);
+                }
+                Some(_) => {
+                    let late: Result<Answer> = Err(overtaken());
+                    return Ok(Some(vec![Envelope {
+                        status: 200,
+                        body: wire::encode(&vec![late]).into(),
+                        ..Envelope::default()
+                    }]));
+                }
+                None => {}
+            }
+        }
+        Ok(None)
     }
 
     fn conclude(&self, order: &Order, responses: Vec<Envelope>) -> Result<Vec<Envelope>> {
-        let (mut writes, old) =
-            (Entries::default(), KeyRange { start: Vec::new(), end: self.receipt_key(1, &[]) });
+        let (mut writes, old) = (
+            Entries::default(),
+            KeyRange { start: Vec::new(), end: self.receipt_key(1, Default::default()) },
+        );
         self.disk
             .scan(&old, Direction::Forward, SWEPT_AT_ONCE)?
             .iter()
@@ -139,7 +160,7 @@ impl Directory {
         // A request that was turned away may come again, with a new token.
         let is_final = responses.iter().all(|response| response.status == 200 && !has_failed(response));
         if let Some(receipt) = order.receipt.filter(|_| is_final) {
-            writes.push(&self.receipt_key(0, &receipt), Some(&serialize(&responses)));
+            writes.push(&self.receipt_key(0, receipt), Some(&serialize(&responses)));
         }
         self.change_with(writes, |record| record.order = None).map(|()| responses)
     }

@@ -43,6 +43,8 @@ pub(super) struct Record {
     pub last_id: u32,
     pub is_founded: bool,
     pub restoring: Option<Restoring>,
+    /// The number of the piece that ended the last restore, which may come again.
+    pub restored: Option<u64>,
     /// By a restore. They are yet to be told.
     pub replaced: Vec<Member>,
     /// The settings' tables, as they were last declared.

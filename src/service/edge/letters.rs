@@ -194,6 +194,8 @@ pub enum Ask {
         schema: u64,
         floor: Clock,
     },
+    /// Finishes the indexes of this table.
+    Build(String),
     /// Answered with each request's verdicts.
     Push {
         requests: Vec<exchange::Request>,

@@ -42,11 +42,14 @@ impl Directory {
         let _mover = self.mover.lock().await;
         self.finish_move().await?;
         let (_turn, abandoned_at) = (self.turn.lock().await, self.site.runtime.now() + PATIENCE_MILLIS);
-        if Rc::new(self.map()).catalog().await?.visible().next().is_some() {
+        if entries.is_empty() && self.record.borrow().restored == Some(number) {
+            return Ok(());
+        } else if Rc::new(self.map()).catalog().await?.visible().next().is_some() {
             bail!(AlreadyExists, "the account has tables already; restore into one that has none");
         } else if number == 0 {
             self.change(|record| {
                 record.give_up_restoring(i64::MAX);
+                record.restored = None;
                 let mut map = Map { shared: Vec::new(), ..record.map.clone() };
                 map.members.iter_mut().zip(record.last_id + 1..).for_each(|(member, id)| member.id = id);
                 record.last_id += map.members.len() as u32;
@@ -57,7 +60,7 @@ impl Directory {
         match restoring.ok_or_else(interrupted)? {
             Restoring { pieces, .. } if number + 1 == pieces => Ok(()),
             Restoring { pieces, .. } if number != pieces => Err(interrupted()),
-            Restoring { map, .. } if entries.is_empty() => self.switch_to(map).await,
+            Restoring { map, .. } if entries.is_empty() => self.switch_to(map, number).await,
             Restoring { mut map, pieces, .. } => {
                 self.spread(&entries, &mut map).await?;
                 self.change(|record| {
@@ -88,7 +91,7 @@ impl Directory {
         fan_out(map.members.iter().zip(&parts).filter(|(_, part)| !part.is_empty()).map(load)).await.map(drop)
     }
 
-    async fn switch_to(&self, mut map: Map) -> Result<()> {
+    async fn switch_to(&self, mut map: Map, number: u64) -> Result<()> {
         if !is_of_edge(&map) {
             map.shared.push(pair(keyspace::SHARDED, Some(&[])));
         }
@@ -103,7 +106,7 @@ impl Directory {
         map.shared.push(pair(&Kind::Epoch.numbered(0, last.epoch), Some(&serialize(&last.change))));
         self.change(|record| {
             record.replaced = std::mem::replace(&mut record.map, map).members;
-            (record.is_founded, record.restoring) = (false, None);
+            (record.is_founded, record.restoring, record.restored) = (false, None, Some(number));
         })?;
         self.settle().await
     }

@@ -123,6 +123,9 @@ impl Shard {
         if let Ask::Define { schema, .. } = ask {
             // From here on, routers that know only the earlier schema are refused.
             let _alone = self.gate.write().await;
+            if schema < self.state.borrow().stamp.schema {
+                return Err(moved());
+            }
             self.change(Entries::default(), |state| state.stamp.schema = schema)?;
         }
         let turn = self.gate.read().await;
@@ -148,6 +151,11 @@ impl Shard {
                 answer(response)
             }
             Ask::Define { request, floor, .. } => answer(boxed(running.define(request, floor)).await),
+            Ask::Build(table) => {
+                drop(turn);
+                boxed(engine.finish_backfills(&table)).await?;
+                answer(boxed(service.database.searcher.build(Some(&table))).await)
+            }
             Ask::Push { requests, reach, rights, purpose } => {
                 self.watch_load();
                 let caller = Caller { reach: reach.map(Arc::new), ..Caller::default() };

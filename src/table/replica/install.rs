@@ -289,8 +289,10 @@ impl<S: Snapshot> View<S> {
         let unsettled = self.acceptances(&table, first, &mut |_, _| true).await?;
         for (last, acceptance) in unsettled.into_iter().filter(|it| it.1.position.change <= reached) {
             for parcel in self.parcels(&table, acceptance.first..last + 1, usize::MAX).await? {
-                self.take_off(rebase, &parcel).await?;
-                self.save_parcel(&table, &Parcel { is_shown: true, ..parcel });
+                if !parcel.is_shown && !self.is_covered(&table, &parcel).await? {
+                    self.take_off(rebase, &parcel).await?;
+                    self.save_parcel(&table, &Parcel { is_shown: true, ..parcel });
+                }
             }
         }
         Ok(())

@@ -80,6 +80,18 @@ impl<S: Snapshot> View<S> {
         self.data.each(&KeyRange::prefixed(&Kind::Pending.key(table.lineage, row_key)), &mut add).await
     }
 
+    /// Whether each of the parcel's rows shows an earlier one, which would be put on over it.
+    pub(super) async fn is_covered(&self, table: &Table, parcel: &Parcel) -> Result<bool> {
+        for (key, _) in parcel::operations(table, &parcel.steps)? {
+            let earlier =
+                KeyRange { start: pending_key(table, &key, 0), end: pending_key(table, &key, parcel.number) };
+            if !self.has_any(&earlier).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     async fn whole_record(&self, table: &Table, row_key: &[u8]) -> Result<Option<Vec<u8>>> {
         let (loaded, mut record) =
             (self.load(table, &Kind::Row.key(table.id, row_key), Needed::EVERYTHING).await?, Vec::new());

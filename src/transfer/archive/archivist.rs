@@ -59,6 +59,7 @@ impl<S: Store> Archivist<S> {
             if step.is_trial {
                 view.roll_back(undo);
             }
+            step.staged.iter().for_each(|&id| view.note_progress(id));
             Ok(count)
         };
         self.engine.write_counted(caller, work).await

@@ -215,6 +215,9 @@ fn a_restore_that_is_given_up_leaves_nothing() {
         }
         main.sleep(3_700_000.0).await;
         assert_eq!(cloud.objects_in_use(), before);
+        // The last piece comes again if its answer is lost.
+        target.restore(&backup).await;
+        target.restore(&backup[backup.len() - 1..]).await;
     });
 }
 
@@ -238,5 +241,44 @@ fn an_export_outlasts_a_change_of_schema_other_reads_and_a_pause() {
         owner.call(json!(["dropTable", "t"])).await.unwrap();
         owner.import(&file).await.unwrap();
         assert_eq!(owner.call(json!(["query", "t"])).await.unwrap().0, rows_of(1, 1));
+    });
+}
+
+/// Holds requests back for a quarter of an hour, while it is armed.
+struct Delay {
+    cloud: Rc<Cloud>,
+    main: Rc<Tab>,
+    is_armed: Cell<bool>,
+}
+
+impl Host for Delay {
+    fn serve(self: Rc<Self>, head: Parts, body: Bytes) -> Task<'static, Option<Response<Bytes>>> {
+        let is_held = self.is_armed.get();
+        Box::pin(async move {
+            self.main.sleep(if is_held { 900_000.0 } else { 0.0 }).await;
+            self.cloud.clone().serve(head, body).await
+        })
+    }
+
+    fn upset(self: Rc<Self>) -> Task<'static, ()> {
+        self.cloud.clone().upset()
+    }
+}
+
+#[test]
+fn a_definition_that_later_ones_have_overtaken_is_not_run() {
+    World::run(0, async |main: Rc<Tab>| {
+        let delay =
+            Rc::new(Delay { cloud: Cloud::new(&main), main: main.clone(), is_armed: Cell::new(false) });
+        let owner = Owner::connect(&main, &Wire::new(&main, delay.clone())).await;
+        let create =
+            async |name| owner.call(json!(["createTable", name, { "key": { "p": "string" } }])).await;
+        delay.is_armed.set(true);
+        assert_eq!(create("late").await.unwrap_err().code(), Code::OutcomeUnknown);
+        delay.is_armed.set(false);
+        create("next").await.unwrap();
+        delay.cloud.clone().shards("split=0").await.unwrap();
+        main.sleep(1_000_000.0).await;
+        assert_eq!(owner.call(json!(["listTables"])).await.unwrap().1, json!(["next"]));
     });
 }

@@ -144,3 +144,15 @@ test("a commit that is larger than a letter follows a move", { timeout }, async 
   assert.equal((await split).length, 2);
   assert.equal(await table.query({ where: { n: 1 } }).count(), 108);
 });
+
+test("reads go on while an index is built", { timeout }, async (t) => {
+  const { db, link } = await stage(t, ["--shards", "2"], { t: { key: KEY } });
+  const [table, other] = [db.table("t"), (await link()).table("t")];
+  await table.putMany(times(40_000, (id) => ({ p: `p${id % 4}`, id, n: id })));
+  let [isBuilt, reads] = [false, 0];
+  const building = db.alterTable("t", { indexes: { byN: { key: ["n"] } } }).finally(() => (isBuilt = true));
+  for (; !isBuilt; reads++) await other.get({ p: "p0", id: 0 });
+  await building;
+  assert.ok(reads > 5, `${reads} reads`);
+  assert.equal((await table.query({ where: { n: 7 } }).explain()).index, "byN");
+});

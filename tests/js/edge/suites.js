@@ -21,6 +21,11 @@ const NATIVE_ONLY = [
   "both sign, and renewing one ends only what it signed",
   // `--partition-rate`
   "errors carry the headers, and a page may read Retry-After",
+  // `tabletide restore --data`
+  "a backup of a server that is being written to is one moment of it",
+  "restore harms no folder, and keeps the account's keys",
+  // It reads the memory of the server's process.
+  "highlights n-grams in memory that is in proportion to the text",
 ];
 
 for (const shards of process.argv.length > 2 ? process.argv.slice(2) : ["1", "8"]) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{Gatherer, Router, unanswered};
 use crate::model::access::Stream;
-use crate::model::command::Command;
+use crate::model::command::{Command, SchemaChange};
 use crate::model::runtime::boxed;
 use crate::model::value::Value;
 use crate::model::{Code, Result, limits};
@@ -13,7 +13,7 @@ use crate::service::calls::{authorized, check_size};
 use crate::service::edge::DIRECTORY;
 use crate::service::edge::broadcast::Order;
 use crate::service::edge::cluster::Scope;
-use crate::service::edge::letters::{Ask, Envelope, Map, fan_out};
+use crate::service::edge::letters::{Ask, Envelope, Map, fan_out, moved};
 use crate::service::edge::place::{Place, place};
 use crate::service::{Admitted, hashed};
 use crate::sync::wire::{self, Answer, Call, Calls};
@@ -46,8 +46,8 @@ impl Batch<'_> {
     }
 
     pub fn order(&self, call: Call, is_definition: bool) -> Order {
-        // The shards' receipts must not be overtaken by those of the client's other calls to all shards.
-        let (stream, receipt) = (self.head.stream.map(|it| it.map(|byte| !byte)), self.stream_of(&call));
+        let (stream, receipt) =
+            (self.stream_of(&call), self.head.stream.map(|it| (hashed(&it), call.number.min(u64::MAX / 2))));
         let calls = Calls { stream, calls: vec![Call { slot: EVERY_SLOT, ..call }], ..self.head };
         Order { request: self.request.with_body(wire::encode(&calls)), is_definition, trial: None, receipt }
     }
@@ -152,7 +152,16 @@ impl Gatherer {
         call: Call,
     ) -> Result<Result<Answer>> {
         match place {
-            Place::Definition => only(self.define(router, batch.order(call, true)).await?),
+            Place::Definition => {
+                let answer = only(self.define(router, batch.order(call, true)).await?)?;
+                if let (Ok(_), Command::Schema(SchemaChange::AlterTable { table, change })) =
+                    (&answer, command)
+                    && !(change.add_indexes.is_empty() && change.add_search_indexes.is_empty())
+                {
+                    router.gatherer(&self.site, 0).await?.build_indexes(&table).await?;
+                }
+                Ok(answer)
+            }
             Place::Import => self.import(router, batch, &command, call).await,
             Place::Everywhere if matches!(command, Command::DeleteRange { .. }) => {
                 sum(self.broadcast(router, batch.order(call, false)).await?)
@@ -169,6 +178,16 @@ impl Gatherer {
             }
             Place::Gathered(scope) => only(self.gather(scope, batch.with(vec![call])).await?),
             _ => self.scatter(batch, command, call).await,
+        }
+    }
+
+    /// Outside the definition, which holds up all other requests.
+    async fn build_indexes(&self, table: &str) -> Result<()> {
+        let build = |at| self.ask::<()>(at, Ask::Build(table.to_owned()));
+        match fan_out((0..self.map.members.len()).map(build)).await {
+            Err(error) if matches!(error.code(), Code::Moved | Code::Closed) => Err(moved()),
+            // The change has taken effect, and the shards go on by themselves.
+            _ => Ok(()),
         }
     }
 
