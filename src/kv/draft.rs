@@ -8,7 +8,7 @@ use std::ops::Bound;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use super::{Batch, CONTINUE, Direction, Entries, Finder, Flow, KeyRange, Snapshot, Visitor};
+use super::{Batch, CONTINUE, Direction, Entries, Finder, Flow, KeyRange, STOP, Snapshot, Visitor};
 use crate::model::Result;
 use crate::model::runtime::boxed;
 
@@ -169,6 +169,10 @@ impl<S: Snapshot> Draft<S> {
             }
         }
         self.base.get_each(&untouched, &mut |at, value| found(positions[at], value)).await
+    }
+
+    pub async fn has_any(&self, range: &KeyRange) -> Result<bool> {
+        Ok(self.scan(range, Direction::Forward, &mut |_, _| STOP).await?.is_break())
     }
 
     /// A forward [`Self::scan`], for a caller that need not know how it ended.

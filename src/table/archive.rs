@@ -261,7 +261,7 @@ impl<S: Snapshot> View<S> {
                 let rows = pairs(rows).map(|row| row.map(|(key, record)| (Kind::Row.key(id, key), record)));
                 let (rows, mut scratch) = (rows.collect::<Result<Vec<_>>>()?, Scratch::default());
                 let Some((first, _)) = rows.first() else { return Ok(0) };
-                let is_new = !self.has_any(&KeyRange { start: first.clone(), ..Kind::Row.range(id) }).await?;
+                let is_new = !self.data.has_any(&KeyRange { start: first.clone(), ..Kind::Row.range(id) }).await?;
                 // A shard's part has no receipt, and comes again after a move.
                 let may_repeat = !self.origin.role.is_whole();
                 if !((is_new || may_repeat) && rows.is_sorted_by(|left, right| left.0 < right.0)) {
@@ -327,17 +327,13 @@ impl<S: Snapshot> View<S> {
         Ok(())
     }
 
-    pub(super) async fn has_any(&self, range: &KeyRange) -> Result<bool> {
-        Ok(self.data.scan(range, crate::kv::Direction::Forward, &mut |_, _| STOP).await?.is_break())
-    }
-
     /// The table that `staged` may take the place of, if there is one.
     async fn make_way_for(&self, staged: &Table, replaces: bool) -> Result<Option<Rc<Table>>> {
         let Some(old) = self.catalog.find(&staged.name).cloned() else { return Ok(None) };
         let name = quoted(&old.name);
         if old.key != staged.key {
             bail!(SchemaMismatch, "table {name} has another key in the file; drop it first");
-        } else if !replaces && self.has_any(&Kind::Row.range(old.id)).await? {
+        } else if !replaces && self.data.has_any(&Kind::Row.range(old.id)).await? {
             bail!(AlreadyExists, "table {name} has rows; pass replace to give them up for the file's");
         }
         self.check_all_sent(&old).await.map(|()| Some(old))

@@ -34,6 +34,14 @@ impl Keys {
     }
 }
 
+pub fn account_name(text: &str) -> Result<String> {
+    if !(3..=24).contains(&text.len()) || !text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+    {
+        bail!("an account's name is 3 to 24 lower-case letters and digits");
+    }
+    Ok(text.to_owned())
+}
+
 impl Folder {
     /// Creates the folder if need be. It is this process's until the file is closed.
     pub fn claim(&self) -> Result<File> {
@@ -67,8 +75,9 @@ impl Folder {
             format!("cannot read {}; a server makes it at its first start", path.display())
         })?;
         // The parser's own message could quote a key.
-        serde_json::from_slice(&text)
-            .map_err(|cause| anyhow!("{} is damaged at line {}", path.display(), cause.line()))
+        let keys: Keys = serde_json::from_slice(&text)
+            .map_err(|cause| anyhow!("{} is damaged at line {}", path.display(), cause.line()))?;
+        account_name(&keys.account).with_context(|| format!("{} is damaged", path.display())).map(|_| keys)
     }
 
     pub fn keys_or_new(&self, account: Option<&str>) -> Result<Keys> {

@@ -11,7 +11,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::folder::{Folder, Keys};
+use super::folder::{Folder, Keys, account_name};
 use super::http::Handler;
 use super::listen;
 use super::runtime::wall_clock;
@@ -80,14 +80,6 @@ fn address(text: &str) -> Result<SocketAddr> {
     let addresses =
         text.to_socket_addrs().context("an address is a host and a port, such as 127.0.0.1:10002")?;
     addresses.min().context("the host has no address")
-}
-
-fn account_name(text: &str) -> Result<String> {
-    if !(3..=24).contains(&text.len()) || !text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
-    {
-        bail!("an account's name is 3 to 24 lower-case letters and digits");
-    }
-    Ok(text.to_owned())
 }
 
 fn read_schema(path: &Path) -> Result<Vec<TableSpec>> {

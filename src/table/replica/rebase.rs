@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::outbox::pending_key;
-use crate::kv::{CONTINUE, KeyRange, STOP, Snapshot};
+use crate::kv::{CONTINUE, KeyRange, Snapshot};
 use crate::model::Result;
 use crate::model::command::{Action, Operation};
 use crate::model::exchange::Parcel;
@@ -85,7 +85,7 @@ impl<S: Snapshot> View<S> {
         for (key, _) in parcel::operations(table, &parcel.steps)? {
             let earlier =
                 KeyRange { start: pending_key(table, &key, 0), end: pending_key(table, &key, parcel.number) };
-            if !self.has_any(&earlier).await? {
+            if !self.data.has_any(&earlier).await? {
                 return Ok(false);
             }
         }
@@ -108,13 +108,7 @@ impl<S: Snapshot> View<S> {
         {
             let mut pending = KeyRange::prefixed(&Kind::Pending.key(rebase.table.lineage, row_key));
             pending.start.extend((parcel.number + LONG_BACKLOG).to_be_bytes());
-            let mut is_long = false;
-            let mut note = |_: &[u8], _: &[u8]| {
-                is_long = true;
-                STOP
-            };
-            self.data.each(&pending, &mut note).await?;
-            if is_long {
+            if self.data.has_any(&pending).await? {
                 shown.push((
                     row_key.to_vec(),
                     parcel.number + LONG_BACKLOG,

@@ -267,6 +267,13 @@ export const cases = {
     await gives(ids(table), [2]);
   },
 
+  async "an import keeps its first tables while the later ones take hours"({ open, clock }) {
+    const [source, copy] = [await open({ a: { key: KEY }, b: { key: KEY } }), await open()];
+    await Promise.all([source.table("a").put(row(1)), source.table("b").putMany(bulk(4500))]);
+    const onProgress = () => (clock.now += 25 * 60_000);
+    await gives(copy.import(source.export(), { onProgress }), { tables: ["a", "b"], rows: 4501 });
+  },
+
   async "an export can be cancelled, and fails when its database closes"({ setUp }) {
     const { db } = await setUp({}, bulk(2500));
     const [cancelled, cut] = [db.export().getReader(), db.export()];
