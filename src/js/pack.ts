@@ -12,12 +12,33 @@ const VALUE_BYTES = 4 << 20;
 const NESTING = 110;
 const REQUEST_BYTES = 512 << 20;
 const HEADER_BYTES = 5;
-const KEPT_BYTES = 1 << 20;
+/** A larger buffer goes with its request. */
+const KEPT_BYTES = 64 << 10;
 /** A call to `encodeInto` costs Chromium as much as a loop over this many characters. */
 const LONG_TEXT = 400;
 
 const encoder = new TextEncoder();
 export const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** The buffer of a large request that has ended. Memory that is new costs more than packing into it. */
+let roomy: WeakRef<ArrayBuffer> | undefined;
+
+/** The request, in a form that later ones leave alone. */
+export function keep(request: Uint8Array): Uint8Array {
+  return request.buffer.byteLength > KEPT_BYTES ? request : request.slice();
+}
+
+/** For a request that nobody reads any more. */
+export function recycle({ buffer }: Uint8Array): void {
+  if (buffer.byteLength > KEPT_BYTES) roomy = new WeakRef(buffer as ArrayBuffer);
+}
+
+function bufferFor(bytes: number): ArrayBuffer {
+  const spare = bytes > KEPT_BYTES / 2 ? roomy?.deref() : undefined;
+  if (!spare || spare.byteLength < bytes) return new ArrayBuffer(Math.min(2 * bytes, REQUEST_BYTES));
+  roomy = undefined;
+  return spare;
+}
 
 /** Abandons a whole value. */
 class Unstorable extends Error {}
@@ -310,8 +331,8 @@ export class Packer {
     if (needed > REQUEST_BYTES) {
       throw new TabletideError({ code: "LimitExceeded", message: "one call can carry at most 512 MiB" });
     }
-    const grown = new Uint8Array(Math.min(2 * needed, REQUEST_BYTES));
-    grown.set(this.#bytes);
+    const grown = new Uint8Array(bufferFor(needed));
+    grown.set(this.#bytes.subarray(0, this.#length));
     this.#bytes = grown;
     this.#view = new DataView(grown.buffer);
   }

@@ -12,7 +12,7 @@ import {
 } from "./instance.js";
 import type { Loader } from "./loader.js";
 import type { TokenSource } from "./network.js";
-import { Packer } from "./pack.js";
+import { Packer, keep, recycle } from "./pack.js";
 
 export type Write = (packer: Packer) => Packer;
 
@@ -101,14 +101,14 @@ export class Session {
   ): void {
     const link = this.#link;
     if (!link || link.instance.crash) {
-      const kept = request.slice();
+      const kept = keep(request);
       return void this.connect().then(() => this.#send(kept, enter, pick, resolve, reject), reject);
     }
-    const keep = (): Uint8Array => (kept ??= request.slice());
     let kept: Uint8Array | undefined;
-    const call = new Call(link.instance, pick, resolve, (error) => {
+    const succeed = (result: T): void => (recycle(request), resolve(result));
+    const call = new Call(link.instance, pick, succeed, (error) => {
       if (error.code !== "StorageCleared" || this.closing) return reject(error);
-      const again = keep();
+      const again = kept ?? keep(request);
       // Not from here: the engine is still on the stack.
       queueMicrotask(() => {
         this.#abandon(link);
@@ -116,7 +116,7 @@ export class Session {
       });
     });
     link.instance.track(call, () => enter(link.engine, request, call));
-    if (!call.isSettled) keep();
+    if (!call.isSettled) kept = keep(request);
   }
 
   #abandon(link: Link): void {
