@@ -62,11 +62,12 @@ test("churn leaves memory and disk flat", { timeout: millis + 120_000 }, async (
   };
   const series = Object.entries(gauges).map(([name, read]) => ({ name, read, mib: [] }));
   async function sample() {
-    console.log(series.map(({ name }) => `${name}, MiB`).join("\t"));
+    console.log(["seconds", ...series.map(({ name }) => `${name}, MiB`)].join("\t"));
     for (const at of times(SAMPLES)) {
       await sleep(span.start + ((at + 1) * millis) / SAMPLES - Date.now());
       for (const { read, mib } of series) mib.push((await read()) / MIB);
-      console.log(series.map(({ mib }) => mib[at].toFixed(1)).join("\t"));
+      const seconds = Math.round((Date.now() - span.start) / 1000);
+      console.log([seconds, ...series.map(({ mib }) => mib[at].toFixed(1))].join("\t"));
     }
   }
   const [onServer, onDevice] = await Promise.all([

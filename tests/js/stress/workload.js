@@ -2,6 +2,7 @@
 
 import { KEY, random, sleep, times } from "../behaviour/support.js";
 
+const DAYS = 90;
 const DAY_SECONDS = 86_400;
 const ROUND_MILLIS = 200;
 const ROWS_A_ROUND = 10;
@@ -14,15 +15,18 @@ export const TABLE = {
   searchIndexes: { main: { fields: { text: "text", tag: "number" } } },
 };
 
-/** Runs through 90 days, as sync keeps a week of history that must be seen to go. */
+/** Runs through months, as sync keeps a week of history that must be seen to go. */
 export function fastClock({ start, millis }) {
-  const speed = (90 * DAY_SECONDS * 1000) / millis;
+  const speed = (DAYS * DAY_SECONDS * 1000) / millis;
   return () => start + Math.round((Date.now() - start) * speed);
 }
 
 /** Writes to the partition `p` at a fixed rate, and reads in every way. Gives the number of rounds. */
 export async function churn(table, p, { start, millis }) {
-  const [dice, tunnel] = [random(p.length), await table.createTunnel("feed", { mode: "incremental" })];
+  const dice = random(p.length);
+  // By this clock the default would not outlast a stall of five minutes.
+  const retentionSeconds = DAYS * DAY_SECONDS;
+  const tunnel = await table.createTunnel("feed", { mode: "incremental", retentionSeconds });
   const make = (id) => ({
     p,
     id,
