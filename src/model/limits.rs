@@ -14,6 +14,8 @@ pub const NAME_BYTES: usize = 255;
 
 pub const BATCH_OPERATIONS: usize = 1000;
 pub const BATCH_BYTES: usize = 4 << 20;
+/// With its index entries and its outbox. WebAssembly's 4 GiB have to hold several copies.
+pub const COMMIT_BYTES: usize = 560 << 20;
 /// A range delete commits this many rows at a time.
 pub const RANGE_DELETE_ROWS: usize = 100_000;
 

@@ -49,7 +49,7 @@ fn count_items(packed: Packed<'_>, depth: usize) -> usize {
     match packed.value() {
         _ if depth == 0 => 1,
         Value::Array(items) => items.map(|item| count_items(item, depth - 1)).sum(),
-        _ => 1,
+        _ => 0,
     }
 }
 

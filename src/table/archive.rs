@@ -261,7 +261,8 @@ impl<S: Snapshot> View<S> {
                 let rows = pairs(rows).map(|row| row.map(|(key, record)| (Kind::Row.key(id, key), record)));
                 let (rows, mut scratch) = (rows.collect::<Result<Vec<_>>>()?, Scratch::default());
                 let Some((first, _)) = rows.first() else { return Ok(0) };
-                let is_new = !self.data.has_any(&KeyRange { start: first.clone(), ..Kind::Row.range(id) }).await?;
+                let is_new =
+                    !self.data.has_any(&KeyRange { start: first.clone(), ..Kind::Row.range(id) }).await?;
                 // A shard's part has no receipt, and comes again after a move.
                 let may_repeat = !self.origin.role.is_whole();
                 if !((is_new || may_repeat) && rows.is_sorted_by(|left, right| left.0 < right.0)) {

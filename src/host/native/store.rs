@@ -187,7 +187,7 @@ impl Store for FjallStore {
         }
     }
 
-    /// Flushing leaves the next start no journal to replay.
+    /// Flushing lets fjall drop its older journals.
     async fn close(&self) {
         self.off_thread(|disk| disk.flush().map_err(failure)).await.ok();
     }

@@ -120,7 +120,7 @@ impl<S: Snapshot> View<S> {
         self.save_parcel(table, &parcel);
         keys.iter().for_each(|key| self.data.put(&pending_key(table, key, parcel.number), &[]));
         self.data.put(&table.end_key(), &serialize(&(parcel.number + 1)));
-        Ok(())
+        self.check_size()
     }
 
     pub(super) fn save_parcel(&mut self, table: &Table, parcel: &Parcel) {

@@ -182,8 +182,16 @@ impl<S: Snapshot> View<S> {
             let outcome =
                 self.apply(&mut table, Target { operation, key, head, revision }, &mut scratch).await;
             outcomes.push(outcome.map_err(|error| write.blame(at, error))?);
+            self.check_size()?;
         }
         Ok(Applied { table, keys, revision, outcomes })
+    }
+
+    pub(super) fn check_size(&self) -> Result<()> {
+        if self.data.writes().size() > limits::COMMIT_BYTES {
+            bail!(LimitExceeded, "one call writes at most 560 MiB, with its index entries and its outbox");
+        }
+        Ok(())
     }
 
     /// Completes the keys that lack their automatic column, and keeps the counters above the others.
