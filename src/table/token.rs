@@ -18,11 +18,13 @@ pub fn seal(state: &impl Serialize, scope: u64) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }
 
+/// Anyone can work out the checksum, so a fuzzer is let past it.
+#[allow(unexpected_cfgs, reason = "tests/fuzz sets it")]
 pub fn open<T: DeserializeOwned>(token: &str, scope: u64, owner: &str) -> Result<T> {
     let bytes = URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
     let state = bytes
         .split_last_chunk()
-        .filter(|(state, sum)| xxh64(state, scope) as u32 == u32::from_le_bytes(**sum));
+        .filter(|(state, sum)| cfg!(fuzzing) || xxh64(state, scope) as u32 == u32::from_le_bytes(**sum));
     let state = state.and_then(|(state, _)| postcard::from_bytes(state).ok());
     state.ok_or_else(|| error!(InvalidToken, "the token is damaged, or does not come from this {owner}"))
 }
