@@ -213,7 +213,7 @@ impl Cache {
         let cached: Vec<_> =
             locations.iter().map(|at| self.blocks.borrow().peek(&whole(*at)).cloned()).collect();
         let missing = locations.iter().zip(&cached).filter(|(_, block)| block.is_none());
-        let keys: Vec<u64> = missing.flat_map(|(at, _)| at.key..at.key + u64::from(at.records)).collect();
+        let keys: Vec<u64> = missing.flat_map(|(at, _)| at.keys()).collect();
         let records = if keys.is_empty() { Vec::new() } else { self.records.read_blocks(&keys).await? };
         let frames: Vec<_> = records.iter().filter_map(|record| Frame::verify(record)).collect();
         let decode = |at: &Location| Ok(Rc::new(block::decode(&frame::join(&frames, at.key, "block")?)?));

@@ -10,7 +10,7 @@
 use std::rc::Rc;
 
 use super::frame::{self, Frame};
-use super::manifest::Manifest;
+use super::manifest::{LARGEST_BYTES, Manifest};
 use super::policy::Config;
 use super::version::Version;
 use super::{FORMAT, block};
@@ -88,14 +88,17 @@ impl Entry {
         }
         let author = u64::from_le_bytes(reader.array().ok_or_else(damaged)?);
         let body = if kind == WRITES {
-            let garbage = reader.varint().ok_or_else(damaged)?;
+            let garbage = reader.varint().ok_or_else(damaged)?.min(LARGEST_BYTES);
             Body::Writes(Batch { writes: block::decode(reader.0)?, garbage })
         } else {
             let block = block::decode(reader.0)?;
-            let manifest = codec::deserialize(
+            let manifest: Manifest = codec::deserialize(
                 block.iter().find_map(|entry| entry.1).unwrap_or_default(),
                 "the manifest",
             )?;
+            if !manifest.is_sound(number) {
+                return Err(damaged());
+            }
             if kind == NOTE { Body::Note(manifest) } else { Body::Manifest(manifest) }
         };
         Ok(Self { number, author, body })

@@ -39,7 +39,21 @@ pub struct Claim {
     pub entry: u64,
 }
 
+/// No true size is larger, and thousands of these add up without overflow.
+pub const LARGEST_BYTES: u64 = 1 << 48;
+
 impl Manifest {
+    /// Whether the journal entry `number` could have recorded it.
+    pub fn is_sound(&self, number: u64) -> bool {
+        let is_run_sound = |run: &Rc<Run>| {
+            run.id < self.next_run && run.bytes.max(run.stored_bytes).max(run.garbage) <= LARGEST_BYTES
+        };
+        self.flushed.max(self.last_write) < number
+            && self.next_run < u64::MAX >> Run::RECORD_BITS
+            && self.claims.iter().flatten().all(|claim| claim.run < self.next_run && claim.entry <= number)
+            && self.runs.iter().all(is_run_sound)
+    }
+
     pub fn run(&self, id: u64) -> Option<&Rc<Run>> {
         self.runs.iter().find(|run| run.id == id)
     }
@@ -104,6 +118,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// Of its records. A block has under 4 GiB, so a damaged count cannot make them millions.
+    pub fn keys(self) -> Range<u64> {
+        self.key..self.key.saturating_add(self.records.min(1 << 17).into())
+    }
+
     pub fn encode(self) -> Vec<u8> {
         let mut out = Vec::new();
         [self.key, self.records.into(), self.bytes.into()]
@@ -148,5 +167,20 @@ impl<'a> Contents<'a> {
     pub fn block(self, at: usize) -> Result<Location> {
         let location = (at < self.block_count()).then(|| Location::decode(Reader(self.0.value(at + 1)?)));
         location.flatten().ok_or_else(|| Error::corrupt("a segment's table of contents cannot be decoded"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_that_no_tab_could_have_written_are_noticed() {
+        let sound = Manifest { flushed: 4, next_run: 1, runs: vec![Rc::default()], ..Manifest::default() };
+        let huge = Rc::new(Run { bytes: u64::MAX, ..Run::default() });
+        assert!(sound.is_sound(5) && !sound.is_sound(4));
+        assert!(!Manifest { next_run: u64::MAX, ..sound.clone() }.is_sound(5));
+        assert!(!Manifest { runs: vec![huge], ..sound }.is_sound(5));
+        assert!(Location { key: u64::MAX - 9, records: u32::MAX, bytes: 0 }.keys().count() < 10);
     }
 }
