@@ -7,6 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Error, Result};
 
+pub const LARGEST_COUNT: u64 = u64::MAX - (1 << 48);
+
 #[inline(always)]
 pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
@@ -144,9 +146,21 @@ pub fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     checked_list(deserializer, |at, _| at < super::limits::REQUEST_CALLS)
 }
 
+/// Reads a number that only goes up in small steps. No true one is near the end, so those steps need no check.
+pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<u64, D::Error> {
+    let count = Some(u64::deserialize(deserializer)?).filter(|&count| count <= LARGEST_COUNT);
+    count.ok_or_else(|| serde::de::Error::custom("a count is past its limit"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_leaves_room_above_it() {
+        let read = |number: u64| count(&mut postcard::Deserializer::from_bytes(&serialize(&number))).ok();
+        assert_eq!([LARGEST_COUNT, u64::MAX].map(read), [Some(LARGEST_COUNT), None]);
+    }
 
     #[test]
     fn signed_numbers_round_trip() {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::access::Stream;
-use super::codec::{checked_list, short_list};
+use super::codec::{checked_list, count, short_list};
 use super::key::KeyColumn;
 use super::schema::Settings;
 use super::value::Owned;
@@ -44,6 +44,7 @@ impl Ticket {
 pub struct Parcel {
     pub stream: Stream,
     /// Rises through the table's outbox.
+    #[serde(deserialize_with = "count")]
     pub number: u64,
     /// Makes the etags of the rows that it writes.
     pub stamp: u64,

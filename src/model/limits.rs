@@ -28,6 +28,7 @@ pub const COVERED_COLUMNS: usize = 256;
 pub const SEARCH_INDEXES: usize = 16;
 pub const SEARCH_FIELDS: usize = 1000;
 pub const SEARCH_NESTING: usize = 5;
+pub const GRAM_LETTERS: usize = 10;
 pub const DIMENSIONS: usize = 4096;
 pub const TUNNELS: usize = 64;
 pub const TUNNEL_CHANNELS: usize = 64;
@@ -53,4 +54,5 @@ pub const SYNCED_READS: usize = 1000;
 pub const SAFE_INTEGER: i64 = (1 << 53) - 1;
 /// The last moment that a JavaScript `Date` can show, in milliseconds.
 pub const LATEST_TIME: i64 = 8_640_000_000_000_000;
+pub const SECONDS: std::ops::RangeInclusive<i64> = 1..=LATEST_TIME / 1000;
 pub const CACHE_BYTES: std::ops::RangeInclusive<i64> = (256 << 10)..=(2 << 30);

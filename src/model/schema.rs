@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::key::KeyColumn;
+use super::limits;
 use super::search::SearchSpec;
 
 #[derive(Clone, Debug)]
@@ -57,6 +58,12 @@ impl Settings {
         }
     }
 
+    /// Whether a caller could have asked for them. Stored ones, a file's and a server's pass no parser.
+    pub fn is_sound(&self) -> bool {
+        let mut seconds = self.ttl_seconds.iter().chain(&self.max_version_offset_seconds);
+        self.max_versions > 0 && seconds.all(|seconds| limits::SECONDS.contains(seconds))
+    }
+
     pub fn ttl_millis(&self) -> Option<i64> {
         self.ttl_seconds.map(|seconds| seconds * 1000)
     }
@@ -86,4 +93,11 @@ pub struct TunnelSpec {
     pub channels: u32,
     pub old_values: bool,
     pub retention_seconds: i64,
+}
+
+impl TunnelSpec {
+    pub fn is_sound(&self) -> bool {
+        (1..=limits::TUNNEL_CHANNELS).contains(&(self.channels as usize))
+            && limits::SECONDS.contains(&self.retention_seconds)
+    }
 }

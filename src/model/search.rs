@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::limits;
 use super::value::Owned;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,6 +15,15 @@ pub struct SearchSpec {
 }
 
 impl SearchSpec {
+    /// Whether a stored one keeps the rules that its declaration was held to.
+    pub fn is_sound(&self) -> bool {
+        let is_sound = |(id, field): (usize, &Field)| {
+            let is_around = |scope: usize| scope < id && self.fields[scope].kind == FieldKind::Nested;
+            !field.path.is_empty() && field.scope.is_none_or(is_around) && field.kind.is_sound()
+        };
+        self.fields.len() <= limits::SEARCH_FIELDS && self.fields.iter().enumerate().all(is_sound)
+    }
+
     /// The fields whose values are in this column of the row.
     pub fn readers_of(&self, column: &[u8]) -> impl Iterator<Item = usize> {
         (0..self.fields.len()).filter(move |&id| {
@@ -65,6 +75,17 @@ pub enum FieldKind {
 }
 
 impl FieldKind {
+    fn is_sound(&self) -> bool {
+        match self {
+            Self::Text(Analyzer::Split(delimiter)) => !delimiter.is_empty(),
+            Self::Text(Analyzer::Ngram { shortest, longest }) => {
+                [1, *shortest, *longest, limits::GRAM_LETTERS].is_sorted()
+            }
+            Self::Vector { dimensions, .. } => (1..=limits::DIMENSIONS).contains(dimensions),
+            _ => true,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Text(_) => "text",

@@ -229,12 +229,10 @@ impl<S: Snapshot> View<S> {
                 .for_each(|from| *from = Kind::Row.key(id, from));
             table.is_detached = is_device && definition.is_detached;
         });
+        if !(self.imported(id)?.is_sound() && definition.tunnels.iter().all(TunnelSpec::is_sound)) {
+            return Err(malformed());
+        }
         for tunnel in &definition.tunnels {
-            if !(1..=limits::TUNNEL_CHANNELS).contains(&(tunnel.channels as usize))
-                || !(1..=limits::LATEST_TIME / 1000).contains(&tunnel.retention_seconds)
-            {
-                return Err(malformed());
-            }
             self.create_tunnel(&*self.imported(id)?, tunnel)?;
         }
         self.make_way_for(&*self.imported(id)?, replaces).await.map(|_| id)

@@ -9,14 +9,14 @@ use super::keyspace::{self, Id, Kind};
 use super::record::Header;
 use crate::error;
 use crate::kv::{CONTINUE, Draft, KeyRange, Snapshot};
-use crate::model::Result;
 use crate::model::access::{Policy, Properties};
-use crate::model::codec::{deserialize, serialize};
+use crate::model::codec::{count, deserialize, serialize};
 use crate::model::error::quoted;
 use crate::model::key::{KeyColumn, KeyType};
 use crate::model::reply::Revision;
 use crate::model::schema::{IndexSpec, Settings, TunnelMode, TunnelSpec};
 use crate::model::search::SearchSpec;
+use crate::model::{Error, Result, limits};
 
 /// Copied on write. Tables that a commit leaves alone are shared with the catalog before it.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,7 @@ pub struct Catalog {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Root {
     /// Rises with every change, so that one look-up tells whether a cached catalog is current.
+    #[serde(deserialize_with = "count")]
     pub version: u64,
     pub last_id: Id,
     /// The keys of dropped things that are still to be deleted.
@@ -133,7 +134,20 @@ pub struct Sweep {
 
 impl Table {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        deserialize(bytes, "a table's definition")
+        let table: Self = deserialize(bytes, "a table's definition")?;
+        if table.is_sound() { Ok(table) } else { Err(Error::corrupt("a table's definition is past a limit")) }
+    }
+
+    /// Whether it is within the limits that all other code takes for granted.
+    pub fn is_sound(&self) -> bool {
+        let is_replica_sound =
+            |it: &Replica| it.declared.is_sound() && it.skew.unsigned_abs() <= 2 * limits::LATEST_TIME as u64;
+        (1..=limits::KEY_COLUMNS).contains(&self.key.len())
+            && self.settings.is_sound()
+            && self.replica.as_ref().is_none_or(is_replica_sound)
+            && self.indexes.iter().all(|index| (1..=limits::INDEX_COLUMNS).contains(&index.spec.key.len()))
+            && self.tunnels.iter().all(|tunnel| tunnel.spec.is_sound())
+            && self.search_indexes.iter().all(|index| index.spec.is_sound())
     }
 
     pub fn key_position(&self, column: &[u8]) -> Option<usize> {
@@ -262,7 +276,7 @@ impl Catalog {
     }
 
     pub fn new_id(&mut self) -> Id {
-        self.root.last_id += 1;
+        self.root.last_id = self.root.last_id.saturating_add(1);
         self.root.last_id
     }
 
@@ -302,6 +316,26 @@ impl Catalog {
             if !before.by_id(table.id).is_some_and(|old| Rc::ptr_eq(old, table)) {
                 data.put(&Kind::Table.key(table.id, &[]), &serialize(table));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_definition_is_held_to_the_limits() {
+        let table =
+            Table { key: vec![KeyColumn { name: "id".into(), kind: KeyType::String }], ..Table::default() };
+        let endless = Settings { ttl_seconds: Some(i64::MAX), ..Settings::default() };
+        assert!(Table::decode(&serialize(&table)).is_ok());
+        for altered in [
+            Table { key: Vec::new(), ..table.clone() },
+            Table { settings: endless, ..table.clone() },
+            Table { replica: Some(Replica { skew: i64::MIN, ..Replica::default() }), ..table.clone() },
+        ] {
+            assert!(Table::decode(&serialize(&altered)).is_err());
         }
     }
 }

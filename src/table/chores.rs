@@ -67,7 +67,8 @@ pub fn slack(lifetime: i64) -> i64 {
 impl<S: Store> Engine<S> {
     pub(super) async fn do_chores_in_background(self) {
         while !self.is_closed.get() {
-            let wait = self.known_catalog().next_chore().map(|due| (due - self.runtime.now()) as f64);
+            let wait =
+                self.known_catalog().next_chore().map(|due| due.saturating_sub(self.runtime.now()) as f64);
             let pause = match wait {
                 None => {
                     self.catalog_changed.notified().await;
@@ -209,8 +210,8 @@ impl<S: Snapshot> View<S> {
     /// Makes sure that a sweep comes soon after `version` expires.
     pub fn expect_expiry(&mut self, table: &Table, version: i64) {
         let Some(ttl) = table.lifetime() else { return };
-        let expiry = version + ttl;
-        if table.sweep_due.is_none_or(|due| due > expiry + slack(ttl)) {
+        let expiry = version.saturating_add(ttl);
+        if table.sweep_due.is_none_or(|due| due > expiry.saturating_add(slack(ttl))) {
             self.edit_table(table.id, &mut |table| {
                 table.sweep_due = Some(expiry.min(table.sweep_due.unwrap_or(expiry)))
             });
@@ -259,7 +260,8 @@ impl<S: Snapshot> View<S> {
             }
         }
         let ttl = table.lifetime().filter(|_| oldest < i64::MAX);
-        let due = due.into_iter().chain(ttl.map(|ttl| (oldest + ttl).max(self.now + slack(ttl)))).min();
+        let due =
+            due.into_iter().chain(ttl.map(|ttl| oldest.saturating_add(ttl).max(self.now + slack(ttl)))).min();
         self.edit_table(table.id, &mut |table| {
             table.sweep_due = due;
             table.sweep = next.clone().map(|next_key| Sweep { began: sweep.began, next_key });

@@ -24,6 +24,9 @@ const WIDE: u8 = 2;
 /// Added to the layout if the row has an etag other than its revision.
 const SIGNED: u8 = 4;
 
+/// No row is larger, and a damaged size must not overflow a sum.
+const LARGEST_WIDE_BYTES: u64 = 1 << 40;
+
 const SAME_COLUMN: u64 = 0;
 const NAMED: u64 = 1;
 const FIRST_NUMBER: u64 = 2;
@@ -162,7 +165,8 @@ impl<'a> Record<'a> {
 
     /// The bytes that the cells take, here or elsewhere.
     pub fn size(&self) -> u64 {
-        if self.is_wide() { { self.body }.varint().unwrap_or(0) } else { self.body.0.len() as u64 }
+        let declared = || { self.body }.varint().unwrap_or(0).min(LARGEST_WIDE_BYTES);
+        if self.is_wide() { declared() } else { self.body.0.len() as u64 }
     }
 
     /// Every stored cell, expired or not. A wide row has none here.

@@ -10,7 +10,7 @@ use super::keyspace::{self, Id, Kind};
 use crate::kv::{Batch, Draft, Role, Savepoint, Snapshot};
 use crate::model::Result;
 use crate::model::access::Stream;
-use crate::model::codec::{deserialize, put_sized, serialize};
+use crate::model::codec::{count, deserialize, put_sized, serialize};
 use crate::model::reply::Revision;
 
 const STALE_BYTES: usize = 16 << 10;
@@ -26,6 +26,7 @@ pub struct Shard {
 pub struct Clock {
     pub revision: Revision,
     /// The number of the last record in any change log.
+    #[serde(deserialize_with = "count")]
     pub change: u64,
     /// Drawn at random each time that a server starts.
     pub epoch: u64,
@@ -103,7 +104,7 @@ impl<S: Snapshot> View<S> {
         if let Some(revision) = self.signer.and_then(|signer| signer.revision) {
             return revision;
         }
-        self.clock.revision = Revision((self.clock.revision.0 + 1).max(self.now * 1000));
+        self.clock.revision = Revision(self.clock.revision.0.saturating_add(1).max(self.now * 1000));
         self.clock.revision
     }
 

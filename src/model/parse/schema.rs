@@ -17,7 +17,6 @@ const SETTINGS: [&str; 7] = [
     "indexes",
     "searchIndexes",
 ];
-const LONGEST_SECONDS: i64 = limits::LATEST_TIME / 1000;
 
 pub fn tables(input: Input<'_>) -> Result<Vec<TableSpec>> {
     let named = |(name, spec)| {
@@ -53,7 +52,7 @@ pub fn tunnel(name: &str, input: Input<'_>) -> Result<TunnelSpec> {
         ("fullThenIncremental", TunnelMode::FullThenIncremental),
     ];
     let channels = options.parse("channels", |count| count.integer(1..=limits::TUNNEL_CHANNELS as i64))?;
-    let retention = options.parse("retentionSeconds", |seconds| seconds.integer(1..=LONGEST_SECONDS))?;
+    let retention = options.parse("retentionSeconds", |seconds| seconds.integer(limits::SECONDS))?;
     Ok(TunnelSpec {
         name: checked_name(name)?,
         mode: options.parse("mode", |mode| mode.choice(&modes))?.unwrap_or(TunnelMode::FullThenIncremental),
@@ -103,7 +102,7 @@ fn key(input: Input<'_>) -> Result<Vec<KeyColumn>> {
 fn change(options: Options<'_>) -> Result<TableChange> {
     let seconds = |input: Input<'_>| match input.value() {
         Value::Null => Ok(None),
-        _ => input.integer(1..=LONGEST_SECONDS).map(Some),
+        _ => input.integer(limits::SECONDS).map(Some),
     };
     let indexes = |input: Input<'_>| input.entries()?.map(|(name, spec)| index(name, spec)).collect();
     Ok(TableChange {

@@ -10,7 +10,7 @@ use crate::{bail, error};
 
 const TYPES: [&str; 9] =
     ["text", "keyword", "number", "boolean", "date", "geoPoint", "vector", "nested", "object"];
-const LONGEST_GRAM: i64 = 10;
+const LONGEST_GRAM: i64 = limits::GRAM_LETTERS as i64;
 
 pub fn indexes(input: Input<'_>) -> Result<Vec<SearchSpec>> {
     let index = |(name, spec): (&str, Input<'_>)| {

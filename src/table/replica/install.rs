@@ -10,9 +10,9 @@ use super::renames::rename_key;
 use super::{Outgoing, Progress};
 use crate::error;
 use crate::kv::{CONTINUE, STOP, Snapshot, Store};
-use crate::model::codec::{deserialize, serialize};
+use crate::model::codec::{LARGEST_COUNT, deserialize, serialize};
 use crate::model::exchange::{KeyChange, Outcome, Page, Parcel, Position, Response, Unsent};
-use crate::model::{Result, limits};
+use crate::model::{Error, Result, limits};
 use crate::table::catalog::Table;
 use crate::table::chores::STEP_ENTRIES;
 use crate::table::engine::Engine;
@@ -111,6 +111,7 @@ impl<S: Snapshot> View<S> {
         let request = &outgoing.request;
         if outcome.verdicts.len() > request.parcels.len()
             || !(0..=limits::LATEST_TIME).contains(&outcome.time)
+            || !outcome.settings.is_sound()
         {
             return Err(garbled());
         }
@@ -239,8 +240,10 @@ impl<S: Snapshot> View<S> {
     ) -> Result<Vec<(u64, Acceptance)>> {
         let mut found = Vec::new();
         let mut take = |key: &[u8], value: &[u8]| {
-            let (last, acceptance) = (last_number(key), deserialize(value, "an acceptance")?);
-            if !is_wanted(last, &acceptance) {
+            let (last, acceptance) = (last_number(key), deserialize::<Acceptance>(value, "an acceptance")?);
+            if !(acceptance.first..=LARGEST_COUNT).contains(&last) {
+                return Err(Error::corrupt("an acceptance is out of place"));
+            } else if !is_wanted(last, &acceptance) {
                 return STOP;
             }
             found.push((last, acceptance));

@@ -29,7 +29,7 @@ use super::view::View;
 use crate::kv::{KeyRange, Snapshot, Store};
 use crate::model::Result;
 use crate::model::access::Stream;
-use crate::model::codec::{deserialize, serialize};
+use crate::model::codec::{LARGEST_COUNT, count, deserialize, serialize};
 use crate::model::error::quoted;
 use crate::model::exchange::{Position, Pull, Request, Unsent};
 use crate::model::schema::Settings;
@@ -40,11 +40,13 @@ use crate::{bail, error};
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Progress {
     /// Rises with each answer that is installed. An answer to an older request is dropped.
+    #[serde(deserialize_with = "count")]
     generation: u64,
     /// Parcels below this have their verdicts.
     decided: u64,
     /// The confirmed rows show the effect of the accepted parcels below this.
     settled: u64,
+    #[serde(deserialize_with = "count")]
     rejected: u64,
     /// The streams of the last push, for the server to forget their verdicts.
     answered: Vec<(Stream, u64)>,
@@ -58,6 +60,7 @@ struct Progress {
     folded: u64,
     /// The server's time when there was last nothing more to pull.
     time: i64,
+    #[serde(deserialize_with = "count")]
     staged_rows: u64,
     total_rows: Option<u64>,
 }
@@ -133,7 +136,7 @@ impl<S: Snapshot> View<S> {
 
     /// The number that the next parcel gets.
     async fn outbox_end(&self, table: &Table) -> Result<u64> {
-        self.stored(&table.end_key()).await
+        Ok(self.stored::<u64>(&table.end_key()).await?.min(LARGEST_COUNT))
     }
 
     async fn backlog(&self, table: &Table) -> Result<Backlog> {
@@ -141,7 +144,7 @@ impl<S: Snapshot> View<S> {
         Ok(Backlog {
             id: table.lineage,
             table: table.name.clone(),
-            pending: end - progress.decided,
+            pending: end.saturating_sub(progress.decided),
             rejected: progress.rejected,
             snapshot: self.catalog.staged(table).map(|_| (progress.staged_rows, progress.total_rows)),
         })
@@ -150,14 +153,14 @@ impl<S: Snapshot> View<S> {
     /// The time by which rows may be purged: for a synced table, none that the server has not seen.
     pub(super) async fn trusted_time(&self, table: &Table) -> Result<i64> {
         match table.replica {
-            Some(_) => Ok(self.now.min(self.progress(table).await?.time - table.skew())),
+            Some(_) => Ok(self.now.min(self.progress(table).await?.time.saturating_sub(table.skew()))),
             None => Ok(self.now),
         }
     }
 
     pub(super) async fn check_all_sent(&self, table: &Table) -> Result<()> {
         let Backlog { pending, rejected, .. } = self.backlog(table).await?;
-        if pending + rejected > 0 || table.adopting().is_some() {
+        if pending > 0 || rejected > 0 || table.adopting().is_some() {
             let name = quoted(&table.name);
             bail!(
                 UnsentWrites,

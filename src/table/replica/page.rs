@@ -169,7 +169,8 @@ impl<S: Snapshot> View<S> {
         self.refresh(&mut rebase.table);
         let old = rebase.table.clone();
         let mut lift = |key: &[u8], _: &[u8]| {
-            rebase.lifted.insert(keyspace::rest(&key[..key.len() - size_of::<u64>()]).to_vec());
+            let row_key = keyspace::rest(key).split_last_chunk::<8>().map(|(row_key, _number)| row_key);
+            rebase.lifted.extend(row_key.map(<[u8]>::to_vec));
             CONTINUE
         };
         self.data.each(&Kind::Pending.range(old.lineage), &mut lift).await?;

@@ -175,7 +175,8 @@ impl<S: Snapshot> View<S> {
             }
         }
         for number in numbers {
-            let Some(parcel) = self.parcels(&rebase.table, number..number + 1, 0).await?.pop() else {
+            let Some(parcel) = self.parcels(&rebase.table, number..number.saturating_add(1), 0).await?.pop()
+            else {
                 continue;
             };
             let operations = parcel::operations(&rebase.table, &parcel.steps)?.into_iter();

@@ -45,7 +45,7 @@ impl<S: Snapshot> View<S> {
         let missing = || error!(InvalidArgument, "table {} has no rejected write {id}", quoted(&table.name));
         let (parcel, error) = deserialize(&self.data.get(&key).await?.ok_or_else(missing)?, WHAT)?;
         self.data.delete(&key);
-        progress.rejected -= 1;
+        progress.rejected = progress.rejected.saturating_sub(1);
         self.save_progress(&table, &progress);
         Ok((table, parcel, error))
     }

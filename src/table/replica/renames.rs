@@ -124,7 +124,10 @@ impl<S: Snapshot> View<S> {
         }
         let (mut changes, mut moved) = (Vec::new(), BTreeSet::new());
         for number in BTreeSet::from_iter(waiting.iter().map(|key| keyspace::last_number(key))) {
-            let Some(mut parcel) = self.parcels(&table, number..number + 1, 0).await?.pop() else { continue };
+            let Some(mut parcel) = self.parcels(&table, number..number.saturating_add(1), 0).await?.pop()
+            else {
+                continue;
+            };
             let before = parcel::operations(&table, &parcel.steps)?;
             parcel.steps = parcel::rename_steps(&table, &parcel.steps, &mut |it| renames.get(&it).copied())?;
             parcel.mentions.retain(|key| !renames.contains_key(key));

@@ -190,10 +190,12 @@ impl<S: Snapshot> View<S> {
     pub async fn trim_log_by_age(&mut self, table: &Table) -> Result<()> {
         let (now, retention) = (self.now, retention_millis(table));
         let consumed = self.consumed_by_all(table).await?;
-        let due = self.trim_log(table, consumed, now - retention).await?.map(|time| match time + retention {
-            _ if retention == 0 => now,
-            expiry if expiry < now => now,
-            expiry => expiry.max(now + slack(retention)),
+        let due = self.trim_log(table, consumed, now - retention).await?.map(|time| {
+            match time.saturating_add(retention) {
+                _ if retention == 0 => now,
+                expiry if expiry < now => now,
+                expiry => expiry.max(now + slack(retention)),
+            }
         });
         self.edit_table(table.id, &mut |table| table.log_trim_due = due);
         Ok(())

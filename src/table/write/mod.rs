@@ -247,7 +247,7 @@ impl<S: Snapshot> View<S> {
             Some(_) => FIRST_PROVISIONAL + (self.now * 1000).min(FIRST_PROVISIONAL / 2),
             None => (self.now * 1000).min(FIRST_PROVISIONAL - 1),
         };
-        let number = (self.last_automatic_key(table, row_key).await? + 1).max(least);
+        let number = self.last_automatic_key(table, row_key).await?.saturating_add(1).max(least);
         self.data.put(&counter_key(table, row_key), &serialize(&number));
         Ok(number)
     }

@@ -133,7 +133,7 @@ impl<'a> Edits<'a> {
         let (step, present) = (i64::from(table.settings.max_versions > 1), now + table.skew());
         for write in self.writes.iter_mut().filter(|write| write.version == ON_TOP) {
             write.version = newest(cells, write.column).map_or(present, |top| {
-                present.max(top.version + step).min(crate::model::limits::LATEST_TIME)
+                present.max(top.version.saturating_add(step)).min(crate::model::limits::LATEST_TIME)
             });
         }
         let older = std::mem::replace(cells, self.writes.clone());
