@@ -18,7 +18,7 @@ pub use self::dictionary::{Block, Collation, Postings, Terms};
 pub use self::segment::{Cache, Deletions, Segment};
 pub use self::update::{Effort, Step};
 use crate::kv::{KeyRange, Snapshot};
-use crate::model::codec::{deserialize, put_varint};
+use crate::model::codec::{count, deserialize, put_varint};
 use crate::model::{Error, Result};
 use crate::table::keyspace::{Id, Kind};
 use crate::table::view::View;
@@ -38,10 +38,12 @@ pub mod own_field {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct State {
     /// Rises with each step. Of two tabs that take the same one, only the first commits it.
+    #[serde(deserialize_with = "count")]
     generation: u64,
     /// The table's id and the analysis that it was built with. With others, it is built again.
     built_for: (Id, u32),
     /// The last change whose rows have been taken up.
+    #[serde(deserialize_with = "count")]
     applied: u64,
     /// While the index is being built: the key of the last row so far.
     backfill: Option<Vec<u8>>,
@@ -66,10 +68,22 @@ pub struct Summary {
     oldest: i64,
 }
 
+impl Summary {
+    /// Searches allocate by its rows.
+    fn is_sound(&self) -> bool {
+        (1..=builder::MOST_ROWS).contains(&(self.rows as usize)) && self.bytes < 1 << 40
+    }
+
+    fn live_rows(&self) -> usize {
+        self.rows.saturating_sub(self.deleted) as usize
+    }
+}
+
 impl State {
     pub async fn load<S: Snapshot>(view: &View<S>, index: Id) -> Result<Self> {
         let stored = view.data.get(&state_key(index)).await?;
-        stored.map_or(Ok(Self::default()), |state| deserialize(&state, WHAT))
+        let state: Self = stored.map_or(Ok(Self::default()), |state| deserialize(&state, WHAT))?;
+        if state.segments.iter().all(Summary::is_sound) { Ok(state) } else { Err(damaged()) }
     }
 
     pub fn is_built(&self) -> bool {
@@ -77,7 +91,7 @@ impl State {
     }
 
     pub fn rows(&self) -> u64 {
-        self.segments.iter().map(|segment| u64::from(segment.rows - segment.deleted)).sum()
+        self.segments.iter().map(|segment| segment.live_rows() as u64).sum()
     }
 
     /// Whether it shows just the cells that are live, if none older than `oldest` are.
@@ -148,4 +162,16 @@ fn segment_range(index: Id, segment: u64) -> KeyRange {
 
 fn damaged() -> Error {
     Error::corrupt("a search index cannot be decoded")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_has_no_more_rows_than_a_segment() {
+        let summary = |rows| Summary { id: 0, rows, deleted: 2, bytes: 0, oldest: 0 };
+        assert_eq!([0, 1, u32::MAX].map(|rows| summary(rows).is_sound()), [false, true, false]);
+        assert_eq!(summary(1).live_rows(), 0);
+    }
 }

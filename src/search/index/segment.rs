@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use quick_cache::Weighter;
 
+use super::builder::MOST_BYTES;
 use super::column::Column;
 use super::dictionary::{BLOCK_TERMS, Block, Collation, Directory, Terms};
 use super::{Address, Part, Summary, damaged, own_field};
@@ -17,6 +18,7 @@ use crate::model::search::SearchSpec;
 use crate::table::keyspace::Id;
 
 pub const PAGE_BYTES: usize = 16 << 10;
+const LONGEST_STREAM: usize = 1 << 30;
 
 type Decoded = (Rc<dyn Any>, usize);
 
@@ -201,6 +203,9 @@ impl<S: Snapshot> Segment<'_, S> {
         // For each piece: its page, its bytes there, and where they go.
         let (mut pieces, mut size) = (Vec::new(), 0);
         for range in ranges.iter().filter(|range| !range.is_empty()) {
+            if range.end > LONGEST_STREAM {
+                return Err(damaged());
+            }
             for page in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {
                 let start = page * PAGE_BYTES;
                 let within = range.start.max(start) - start..range.end.min(start + PAGE_BYTES) - start;
@@ -213,10 +218,12 @@ impl<S: Snapshot> Segment<'_, S> {
             .iter()
             .map(|it| Address { segment: self.summary.id, part, field, page: it[0].0 }.key(self.index))
             .collect();
-        let (mut bytes, mut found) = (vec![0; size], 0);
+        // Beyond the usual size it grows only as pages turn up, in case the ranges are damaged.
+        let (mut bytes, mut found) = (vec![0; size.min(MOST_BYTES as usize)], 0);
         let mut copy = |at: usize, page: &[u8]| {
             found += 1;
             by_page[at].iter().try_for_each(|(_, to, from)| {
+                bytes.resize(bytes.len().max(*to + from.len()), 0);
                 bytes[*to..*to + from.len()].copy_from_slice(page.get(from.clone()).ok_or_else(damaged)?);
                 Ok(())
             })

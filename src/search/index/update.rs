@@ -260,7 +260,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
             let before = Deletions::load(&self.view.data, self.index.id, &summary).await?;
             let (segment, mut after) = (self.segment(&self.state.segments[at], &before), before.clone());
             for row in segment.rows_with(keys, written).await? {
-                summary.deleted += u32::from(after.add(row));
+                summary.deleted = summary.deleted.saturating_add(after.add(row).into());
             }
             if summary.oldest < live_from && keys.len() >= MOST_ROWS {
                 self.is_complete = false;
@@ -273,7 +273,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
                         version if version >= live_from => summary.oldest = summary.oldest.min(version),
                         _ => {
                             keys.push(&segment.term_at(own_field::KEY, row).await?, None);
-                            summary.deleted += u32::from(after.add(row));
+                            summary.deleted = summary.deleted.saturating_add(after.add(row).into());
                         }
                     }
                 }
@@ -296,7 +296,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
             return chosen;
         }
         // With nothing fresh, segments of about one size merge with each other.
-        let sizes = BTreeSet::from_iter(self.state.segments.iter().map(|it| (it.rows - it.deleted) as usize));
+        let sizes = BTreeSet::from_iter(self.state.segments.iter().map(Summary::live_rows));
         sizes
             .into_iter()
             .map(|size| self.alike(size, most))
@@ -320,8 +320,7 @@ impl<'a, S: Snapshot> Step<'a, S> {
         is_wanted: &dyn Fn(usize, usize, usize) -> bool,
     ) -> BTreeSet<usize> {
         let segments = &self.state.segments;
-        let by_size: BTreeSet<_> =
-            segments.iter().enumerate().map(|(at, it)| ((it.rows - it.deleted) as usize, at)).collect();
+        let by_size: BTreeSet<_> = segments.iter().enumerate().map(|(at, it)| (it.live_rows(), at)).collect();
         let (mut rows, mut bytes, mut chosen) = (fresh, 0, BTreeSet::new());
         for (live, at) in by_size {
             let own_bytes = segments[at].bytes * live as u64 / u64::from(segments[at].rows);

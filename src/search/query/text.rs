@@ -209,7 +209,7 @@ impl Occurrences<'_> {
         loop {
             match self.current? {
                 (found, _) if found >= document => return Some(found),
-                (_, times) => (0..times).for_each(|_| _ = self.positions.varint()),
+                (_, times) => (0..times).try_for_each(|_| self.positions.varint().map(drop))?,
             }
             self.current = self.postings.next();
         }
@@ -293,6 +293,7 @@ impl<S: Snapshot> Scope<'_, S> {
             .iter_mut()
             .try_fold(None, |next: Option<u32>, term| term.seek(next.unwrap_or(document)).map(Some))
             .flatten()
+            .filter(|&next| next < self.documents())
         {
             if next == document {
                 starts.clear();
