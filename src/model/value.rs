@@ -105,7 +105,9 @@ impl<'a> Packed<'a> {
             tag::INT64 => Value::Int64(body.signed()?),
             tag::DOUBLE => Value::Double(f64::from_le_bytes(body.array()?)),
             tag::DATE | tag::PRECISE_DATE => Value::Date {
-                millis: f64::from_le_bytes(body.array()?) as i64,
+                // A damaged one stays out of range, but not so far that a difference overflows.
+                millis: (f64::from_le_bytes(body.array()?) as i64)
+                    .clamp(-limits::SAFE_INTEGER, limits::SAFE_INTEGER),
                 ticks: body.array().map_or(0, u16::from_le_bytes),
             },
             tag::GUID => Value::Guid(body.array()?),
@@ -445,5 +447,19 @@ impl From<Value<'_>> for Owned {
 impl From<Packed<'_>> for Owned {
     fn from(packed: Packed<'_>) -> Self {
         Self(Bytes::copy_from_slice(packed.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_date_is_refused_and_safe_to_subtract() {
+        let bytes = [&[tag::DATE][..], &f64::MIN.to_le_bytes()].concat();
+        assert!(Packed::verify(&bytes).is_err());
+        assert!(
+            matches!(Packed(&bytes).value(), Value::Date { millis, .. } if millis == -limits::SAFE_INTEGER)
+        );
     }
 }
