@@ -110,7 +110,7 @@ impl Node {
     }
 
     /// Makes the calls. An argument or option `$last` is the last token that one has given.
-    pub async fn run(&self, calls: impl AsRef<[u8]>, mut last: String) -> String {
+    pub async fn run(&self, calls: impl AsRef<[u8]>, mut last: Owned) -> Owned {
         for request in notation::values(calls) {
             let answer = seen(self.call(with_token(request, &last)).await).flatten();
             last = answer.and_then(|answer| token_in(answer.value())).unwrap_or(last);
@@ -126,7 +126,7 @@ impl Node {
 
     /// Runs one of the probes, and gives background work a turn.
     pub async fn probe(&self, choice: u8) {
-        self.run(script::PROBES[usize::from(choice) % script::PROBES.len()], String::new()).await;
+        self.run(script::PROBES[usize::from(choice) % script::PROBES.len()], Owned::default()).await;
         self.tab.sleep(1500.0).await;
     }
 
@@ -136,17 +136,17 @@ impl Node {
     }
 }
 
-fn token_in(answer: Value<'_>) -> Option<String> {
+fn token_in(answer: Value<'_>) -> Option<Owned> {
     match answer {
         Value::Object(fields) => token_in(fields.get(b"token").or(fields.get(b"position"))?.value()),
         Value::Array(items) => token_in(items.last()?.value()),
-        other => other.as_str().map(Into::into),
+        other => Some(other.into()),
     }
 }
 
-fn with_token(value: Owned, token: &str) -> Owned {
+fn with_token(value: Owned, token: &Owned) -> Owned {
     match value.value() {
-        Value::String(b"$last") => Owned::text(token),
+        Value::String(b"$last") => token.clone(),
         Value::Array(items) => Owned::array(items.map(|item| with_token(item.into(), token))),
         Value::Object(fields) => Owned::object(fields.map(|(name, it)| (name, with_token(it.into(), token)))),
         _ => value,

@@ -10,7 +10,7 @@ fn run(choice: u8, data: &[u8]) {
     let calls = data.to_vec();
     simulate(async move |tab| {
         let node = IMAGES.pick(choice).open(&tab).await;
-        node.run(calls, String::new()).await;
+        node.run(calls, Default::default()).await;
         if choice >= 0xc0 {
             node.probe(choice / 2).await;
         }
@@ -90,5 +90,5 @@ c: { dateHistogram: { field: due interval: 1000 } } } }]
 c: { groupByRange: { field: hours ranges: [{ from: 1 to: 4 }] } } d: { groupByFilter: { filters: [{ matchAll: {} }] } }
 e: { groupByGeoDistance: { field: site origin: 0,0 ranges: [{ to: 5 }] } } f: { min: { field: due } } } }]
 
-[searchSnapshot jobs] [search jobs { scan: { snapshot: 1 part: 0 parts: 2 } limit: 1 }] [searchStatus jobs]
+[searchSnapshot jobs] [search jobs { scan: { snapshot: $last part: 0 parts: 2 } limit: 1 }] [searchStatus jobs]
 "#;

@@ -31,7 +31,7 @@ static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     simulate(async |tab| {
         let records = Image::default().records();
         let store = Lsm::open(records.clone(), tab.clone(), CONFIG).await.unwrap();
-        for round in 0..10 {
+        for round in 0..12 {
             write(&store, round).await.unwrap();
             tab.sleep(1.0).await;
         }

@@ -38,7 +38,7 @@ fn run(choice: u8, data: &[u8]) {
     let entries = &ENTRIES[usize::from(choice & 1)];
     batch.writes.push(&entries[usize::from(at) % entries.len()][0], Some(value));
     simulate(async move |tab| {
-        let commit = async |store: &Lsm| drop(store.commit(&store.last_seen(), batch).await.unwrap());
+        let commit = async |store: &Lsm| store.commit(&store.last_seen(), batch).await.map(drop).unwrap();
         let node = IMAGES.pick(choice).open_after(&tab, commit).await;
         if choice >> 1 & 7 != SYNC {
             return node.probe(choice >> 1 & 7).await;

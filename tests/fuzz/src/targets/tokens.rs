@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use tabletide::model::value::Owned;
 
 use super::{Target, seed, simulate};
 use crate::node::IMAGES;
@@ -40,13 +41,15 @@ fn run(choice: u8, data: &[u8]) {
     let ([first, next], token) = (CALLS[usize::from(choice) % CALLS.len()], URL_SAFE_NO_PAD.encode(data));
     simulate(async move |tab| {
         let node = IMAGES.server.open(&tab).await;
-        node.run(first, String::new()).await;
-        node.run(next, token).await;
+        node.run(first, Owned::default()).await;
+        node.run(next, Owned::text(&token)).await;
     });
 }
 
 fn seeds() -> Vec<Vec<u8>> {
     let token =
-        |first| simulate(async move |tab| IMAGES.server.open(&tab).await.run(first, String::new()).await);
-    (0..CALLS.len()).map(|choice| seed(choice, URL_SAFE_NO_PAD.decode(token(CALLS[choice][0])))).collect()
+        |first| simulate(async move |tab| IMAGES.server.open(&tab).await.run(first, Owned::default()).await);
+    (0..CALLS.len())
+        .map(|choice| seed(choice, URL_SAFE_NO_PAD.decode(token(CALLS[choice][0]).value().as_str().unwrap())))
+        .collect()
 }
