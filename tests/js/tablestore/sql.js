@@ -93,19 +93,23 @@ tableTest("statements write values of the mapping's types", {}, async (table) =>
   assert.deepEqual(await table.rows(), [row(1, { n: 6n, price: 5 })]);
 });
 
-tableTest("a statement writes nothing if a transaction has locked one of its partitions", {}, async (table) => {
-  const [{ name }, rows] = [table, [row(1, { n: 1n }), { p: "b", id: 2n, n: 1n }]];
-  await Promise.all([map(table, "n BIGINT"), table.fill(rows)]);
-  const { transactionId } = await table.on("startLocalTransaction", { primaryKey: [{ p: "b" }] });
-  const insert = `INSERT INTO ${name} (p, id) VALUES ('a', 3), ('b', 3)`;
-  for (const statement of [insert, `UPDATE ${name} SET n = 2`, `DELETE FROM ${name} WHERE n = 1`]) {
-    assert.equal(await failure(run(statement)), "409 OTSRowOperationConflict");
-  }
-  assert.deepEqual(await table.rows(), rows);
-  assert.deepEqual(await sql(`UPDATE ${name} SET n = 2 WHERE p = 'a'`), [{ changes: 1n }]);
-  await call("commitTransaction", { transactionId });
-  assert.deepEqual(await sql(insert), [{ changes: 2n }]);
-});
+tableTest(
+  "a statement writes nothing if a transaction has locked one of its partitions",
+  {},
+  async (table) => {
+    const [{ name }, rows] = [table, [row(1, { n: 1n }), { p: "b", id: 2n, n: 1n }]];
+    await Promise.all([map(table, "n BIGINT"), table.fill(rows)]);
+    const { transactionId } = await table.on("startLocalTransaction", { primaryKey: [{ p: "b" }] });
+    const insert = `INSERT INTO ${name} (p, id) VALUES ('a', 3), ('b', 3)`;
+    for (const statement of [insert, `UPDATE ${name} SET n = 2`, `DELETE FROM ${name} WHERE n = 1`]) {
+      assert.equal(await failure(run(statement)), "409 OTSRowOperationConflict");
+    }
+    assert.deepEqual(await table.rows(), rows);
+    assert.deepEqual(await sql(`UPDATE ${name} SET n = 2 WHERE p = 'a'`), [{ changes: 1n }]);
+    await call("commitTransaction", { transactionId });
+    assert.deepEqual(await sql(insert), [{ changes: 2n }]);
+  },
+);
 
 test("a mapping of a search index matches text", async () => {
   const attribute = JSON.stringify({ index_name: "flat", table_name: "catalogue" });
