@@ -13,7 +13,7 @@ use super::view::View;
 use crate::error;
 use crate::kv::{CONTINUE, Entries, KeyRange, STOP, Snapshot};
 use crate::model::access::{Receipt, Stream};
-use crate::model::codec::{deserialize, serialize};
+use crate::model::codec::{count, deserialize, serialize};
 use crate::model::reply::{Reply, Written};
 use crate::model::time::DAY_MILLIS;
 use crate::model::{Code, Error, Result};
@@ -25,6 +25,7 @@ pub struct Account {
     pub decided_below: u64,
     pub answered_below: u64,
     /// The steps of its parcels that have taken effect.
+    #[serde(deserialize_with = "count")]
     pub written: u64,
 }
 
