@@ -9,7 +9,8 @@ setUpBuild();
 setUpBrowser();
 setUpOtherBrowsers();
 run("node", ["pkg-scripts/build.js"]);
-run("cargo", ["test", "--locked"]);
+// The native host has no Rust tests, and would take two more builds of the whole service.
+run("cargo", ["test", "--locked", "--no-default-features", "--features", "tablestore,edge", "--tests"]);
 
 const capabilities = join(root, "src", "js", "generated", "webdriver.json");
 const quiet = [

@@ -12,7 +12,7 @@ use crate::model::value::{Owned, Value};
 use crate::model::{Code, Result, key, parse};
 use crate::service::edge::DIRECTORY;
 use crate::service::edge::cluster::Scope;
-use crate::service::edge::letters::Ask;
+use crate::service::edge::letters::{Ask, moved};
 use crate::sql;
 use crate::sync::wire::{Answer, Call};
 use crate::table::archive::malformed;
@@ -42,7 +42,9 @@ impl Gatherer {
         match command {
             Command::Write(write) => self.put_many(batch, &write, call).await,
             Command::WriteEach(writes) => self.write_each(batch, &writes, call).await,
-            Command::Sql(arguments) => self.change_rows(batch, &arguments, batch.stream_of(&call)).await,
+            // A move takes a shard's snapshot away, which the router waits out.
+            Command::Sql(arguments) => (self.change_rows(batch, &arguments, batch.stream_of(&call)).await)
+                .map_err(|error| if error.code() == Code::Busy { moved() } else { error }),
             Command::Archive { arguments, .. } => self.restore(&arguments).await,
             _ => Ok(Err(error!(InvalidArgument, "that call has no parts"))),
         }
