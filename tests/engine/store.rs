@@ -249,7 +249,7 @@ fn tombstones_that_scans_keep_passing_are_merged_away() {
 }
 
 #[test]
-fn a_tab_that_only_reads_does_what_the_last_left_undone() {
+fn a_tab_that_only_reads_clears_the_garbage_that_the_last_left() {
     World::run(0, async |tab| {
         let (disk, config, writer) = (Rc::<Disk>::default(), Config::with_cache(1 << 20), tab.world.tab());
         let store = disk.open(&writer, config.clone()).await.unwrap();

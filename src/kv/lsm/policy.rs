@@ -65,10 +65,7 @@ const MERGE_OVERHEAD_BYTES: u64 = 1 << 20;
 pub fn is_flush_due(version: &Version, config: &Config, threshold: Threshold) -> bool {
     let (bytes, entries) = match threshold {
         Threshold::Any => return !version.memory.is_empty(),
-        Threshold::Idle
-            if is_wasteful(version.garbage(), &version.manifest.runs, config)
-                && !version.memory.is_empty() =>
-        {
+        Threshold::Idle if is_mostly_garbage(version, config) && !version.memory.is_empty() => {
             return true;
         }
         Threshold::Idle => (config.negligible_bytes(), (config.flush_entries / 16).max(8)),
@@ -115,6 +112,10 @@ pub fn are_tombstones_dear(passed: u64, runs: &[Rc<Run>]) -> bool {
 pub fn is_in_the_way(before: &Version, after: &Version, config: &Config) -> bool {
     before.last_write != after.last_write
         && after.memory_weight().abs_diff(before.memory_weight()) < config.negligible_bytes()
+}
+
+pub fn is_mostly_garbage(version: &Version, config: &Config) -> bool {
+    is_wasteful(version.garbage(), &version.manifest.runs, config)
 }
 
 fn is_wasteful(garbage: u64, runs: &[Rc<Run>], config: &Config) -> bool {

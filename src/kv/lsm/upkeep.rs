@@ -148,8 +148,9 @@ impl Tree {
     }
 
     pub(super) fn after_scan(self: &Rc<Self>, tombstones: u64) {
-        if tombstones > 0 {
-            self.upkeep.tombstones_passed.update(|count| count + tombstones);
+        let passed = &self.upkeep.tombstones_passed;
+        passed.update(|count| count + tombstones);
+        if tombstones > 0 && policy::are_tombstones_dear(passed.get(), &self.current().manifest.runs) {
             self.start_due_work(Threshold::Normal);
         }
     }
@@ -183,8 +184,10 @@ impl Tree {
             if self.is_closed.get() {
                 return;
             }
-            // What the last tab left undone, even if this one only reads.
-            self.start_due_work(Threshold::Normal);
+            // Other merges cost a tab that is busy reading more than they save it, and wait for a pause.
+            if policy::is_mostly_garbage(&self.current(), &self.config) {
+                self.start_due_work(Threshold::Normal);
+            }
             let is_swept = self.sweep_expired().await;
             if activity() == before && boxed(self.use_pause()).await && is_swept {
                 self.reclaim().await;
